@@ -1,0 +1,1 @@
+"""The knowledge graph: its type, its file format and the kitchen graph."""

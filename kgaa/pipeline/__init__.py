@@ -1,0 +1,1 @@
+"""The stages, from a video file to a forecast."""

@@ -1,0 +1,1 @@
+"""Everything that touches a file: videos, the cache, downloads and checkpoints."""

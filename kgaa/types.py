@@ -1,0 +1,181 @@
+"""The values that flow through kgaa. Times are seconds from the clip's start; intervals are half-open."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+Progress = Callable[[str, int, int], None]
+"""Told ``(task, done, total)`` as long work goes on. ``total`` is 0 when it is not known."""
+
+AGREEMENT_SECONDS = 0.5
+"""Two sightings closer than this are one look at the scene, not two."""
+
+
+def no_progress(task: str, done: int, total: int) -> None:
+    """The progress callback for callers that want none."""
+
+
+@dataclass(frozen=True)
+class Video:
+    """A video file, known by its content."""
+
+    path: Path
+    digest: str
+    duration: float
+    damage: str | None = None
+    """Why the file cannot be read past ``duration``, if it should have gone on."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What a stage's output means. Outputs can be mixed only if their recipes are equal."""
+
+    model: str
+    weights: str
+    """A hash of the weights' content."""
+    preprocessing: str
+    rate: float | None = None
+    window: float | None = None
+    prompt: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """One row for each window of a video."""
+
+    values: Array
+    """(T, D) float32."""
+    times: Array
+    """(T,) the end of each row's window. A row depends on no frame at or after its time."""
+    class_scores: Array
+    """(T, C) the backbone's probability for each of ``classes``."""
+    classes: tuple[str, ...]
+    recipe: Recipe
+
+
+@dataclass(frozen=True, eq=False)
+class Detections:
+    """Objects found in a video, as columns with one entry for each box."""
+
+    times: Array
+    labels: Array
+    """The graph's name for each object."""
+    scores: Array
+    boxes: Array
+    """(N, 4) left, top, right and bottom, in pixels of the upright picture."""
+    inspected: Array
+    """Every time that was looked at, whether or not anything was found."""
+    recipe: Recipe
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    @cached_property
+    def by_frame(self) -> tuple[tuple[str, ...], Array]:
+        """The names found, and the best score of each in each inspected frame: (frames, names)."""
+        names, columns = np.unique(self.labels, return_inverse=True)
+        table = np.zeros((len(self.inspected), len(names)), np.float32)
+        np.maximum.at(table, (np.searchsorted(self.inspected, self.times), columns), self.scores)
+        return tuple(names.tolist()), table
+
+    @cached_property
+    def confirmed(self) -> dict[str, float]:
+        """The objects that frames agree on, with their mean scores, best first.
+
+        Frames agree when an object is found in two of them at least half a second apart, and in at
+        least half of the frames inspected from the one to the other.
+        """
+        names, table = self.by_frame
+        found = table > 0
+        lead = np.cumsum(np.where(found, 1, -1), axis=0)  # hits minus misses so far
+        lowest_before_a_hit = np.minimum.accumulate(np.where(found, lead - 1, np.inf), axis=0)
+        earlier = np.searchsorted(self.inspected, self.inspected - AGREEMENT_SECONDS + 1e-6) - 1
+        agree = found & (earlier >= 0)[:, None] & (lead >= lowest_before_a_hit[earlier])
+        means = table.sum(axis=0) / found.sum(axis=0).clip(1)
+        agreed = agree.any(axis=0)
+        return {names[i]: float(means[i]) for i in np.argsort(-means, kind="stable") if agreed[i]}
+
+
+@dataclass(frozen=True)
+class Segment:
+    """An action that is known to have happened."""
+
+    action: str
+    start: float
+    end: float
+
+
+@dataclass(frozen=True)
+class Step(Segment):
+    """An action that is forecast."""
+
+    confidence: float
+    """The model's probability that this action has this place in the order of the coming steps."""
+
+
+@dataclass(frozen=True, eq=False)
+class Observation:
+    """All that is known at one instant."""
+
+    times: Array
+    """(T,) the end of each row's window; the last is the instant itself."""
+    values: Array
+    """(T, D) what the encoder reads."""
+    seeds: Array
+    """(nodes,) the score of each node that starts the graph search, and 0 for the others."""
+    objects: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """The steps expected in ``[observed, observed + horizon)``, and what they rest on."""
+
+    observed: float
+    horizon: float
+    steps: tuple[Step, ...] = ()
+    objects: tuple[str, ...] = ()
+    """The objects that were stated, then those that frames agreed on."""
+    paths: tuple[tuple[str, ...], ...] = ()
+    """For each concept, the nodes that the search went through, from the evidence to the concept."""
+    models: dict[str, str] = field(default_factory=dict)
+    reason: str | None = None
+    """Why there are no steps."""
+    length: float | None = None
+    """The length of the whole activity, as given by alpha or else as estimated."""
+    background: str | None = None
+    """The model's name for time in which none of its actions happens."""
+
+    @property
+    def concepts(self) -> tuple[str, ...]:
+        """The nodes that the graph search reached from the evidence, most important first."""
+        return tuple(path[-1] for path in self.paths)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The forecast as ``anticipate --json`` prints it."""
+        return {
+            "observed": self.observed,
+            "horizon": self.horizon,
+            "steps": [asdict(step) for step in self.steps],
+            "objects": list(self.objects),
+            "concepts": list(self.concepts),
+            "models": dict(self.models),
+            "reason": self.reason,
+        }
+
+
+@dataclass(frozen=True)
+class CacheUsage:
+    """The room that one recipe's results, or one kind of file, take in the cache."""
+
+    stage: str
+    description: str
+    videos: int
+    files: int
+    bytes: int
