@@ -14,6 +14,9 @@ Array = NDArray[Any]
 Progress = Callable[[str, int, int], None]
 """Told ``(task, done, total)`` as long work goes on. ``total`` is 0 when it is not known."""
 
+TIME_TOLERANCE = 0.001
+"""Containers round timestamps to milliseconds, so a frame this much after a time counts as on it."""
+
 AGREEMENT_SECONDS = 0.5
 """Two sightings closer than this are one look at the scene, not two."""
 
@@ -29,8 +32,10 @@ class Video:
     path: Path
     digest: str
     duration: float
-    damage: str | None = None
+    damage: str | None
     """Why the file cannot be read past ``duration``, if it should have gone on."""
+    signature: tuple[int, ...]
+    """The file's size and times when it was hashed."""
 
 
 @dataclass(frozen=True)
@@ -102,6 +107,19 @@ class Detections:
         agreed = agree.any(axis=0)
         return {names[i]: float(means[i]) for i in np.argsort(-means, kind="stable") if agreed[i]}
 
+    def to_dict(self) -> dict[str, Any]:
+        """The detections as ``detect-objects --json`` prints them."""
+        columns = (column.tolist() for column in (self.times, self.labels, self.scores, self.boxes))
+        return {
+            "detector": self.recipe.model,
+            "objects": list(self.confirmed),
+            "inspected": self.inspected.tolist(),
+            "detections": [
+                {"time": time, "label": label, "score": round(score, 4), "box": [round(x, 1) for x in box]}
+                for time, label, score, box in zip(*columns, strict=True)
+            ],
+        }
+
 
 @dataclass(frozen=True)
 class Segment:
@@ -149,8 +167,6 @@ class Forecast:
     """Why there are no steps."""
     length: float | None = None
     """The length of the whole activity, as given by alpha or else as estimated."""
-    background: str | None = None
-    """The model's name for time in which none of its actions happens."""
 
     @property
     def concepts(self) -> tuple[str, ...]:

@@ -28,6 +28,10 @@ class Node:
         """The words with which a detector is asked for this object."""
         return (self.prompt or self.name).replace("_", " ").lower()
 
+    @property
+    def spellings(self) -> tuple[str, ...]:
+        return self.phrase, *self.aliases, self.name
+
 
 class Edge(NamedTuple):
     """A step that the search may take, between positions in ``KnowledgeGraph.nodes``."""
@@ -59,16 +63,12 @@ class KnowledgeGraph:
         return tuple(node for node in self.nodes if node.kind == kind)
 
     def spellings(self, kind: Kind) -> dict[str, str]:
-        """Each name and alias of one kind of node, with the node's name."""
-        return {word: node.name for node in self.of_kind(kind) for word in (node.name, *node.aliases)}
+        """Each name, alias and prompt of one kind of node, with the node's name."""
+        return {word: node.name for node in self.of_kind(kind) for word in node.spellings}
 
     @cached_property
     def _positions(self) -> dict[str, int]:
-        return {
-            fold(word): position
-            for position, node in enumerate(self.nodes)
-            for word in (node.name, node.phrase, *node.aliases)
-        }
+        return {fold(word): position for position, node in enumerate(self.nodes) for word in node.spellings}
 
     def find(self, name: str) -> int | None:
         """The position of the node that has this name, alias or prompt."""

@@ -73,7 +73,9 @@ class _Parser:
         try:
             root = yaml.compose(source, Loader=yaml.SafeLoader)
         except yaml.MarkedYAMLError as error:
-            begun = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
+            begun = (
+                f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
+            )
             self.report(error.problem_mark, f"this is not valid YAML: {error.problem}{begun}")
             return None
         except (yaml.YAMLError, RecursionError) as error:

@@ -1,0 +1,88 @@
+"""Fetching pretrained weights from their publishers, or from a mirror that the user names."""
+
+import json
+import os
+import re
+import zipfile
+from collections.abc import Callable
+from functools import cache
+from http.client import HTTPException
+from pathlib import Path
+from typing import BinaryIO
+from urllib.request import urlopen
+
+from kgaa.errors import DownloadError, KgaaError, cause
+from kgaa.privacy import silence_hub
+from kgaa.storage.cache import Cache
+from kgaa.storage.files import key_of, shipped, writing
+from kgaa.types import Progress
+
+_TIMEOUT_SECONDS = 15
+_SMALL_FILES = ["*.json", "*.txt"]
+
+
+@cache
+def pretrained() -> dict[str, dict[str, str]]:
+    """The list of downloads in ``weights/``."""
+    return dict(json.loads(shipped("pretrained.json").read_bytes()))
+
+
+def mirrored(url: str) -> str:
+    """Where to get a publisher's file: under ``KGAA_WEIGHTS_URL`` if that is set."""
+    mirror = os.environ.get("KGAA_WEIGHTS_URL")
+    return f"{mirror.rstrip('/')}/{url.rpartition('/')[2]}" if mirror else url
+
+
+def download(url: str, store: Cache, check: Callable[[BinaryIO], object], progress: Progress) -> Path:
+    """A publisher's file, downloaded once. It is kept only if it came whole and ``check`` accepts it."""
+    name = url.rpartition("/")[2]
+    path = store.root / "downloads" / key_of(url) / name
+    if path.is_file():
+        return path
+    with writing(path) as file:
+        try:
+            with urlopen(mirrored(url), timeout=_TIMEOUT_SECONDS) as response:
+                size = int(response.headers.get("Content-Length", 0))
+                while chunk := response.read(1 << 20):
+                    file.write(chunk)
+                    progress(f"{name} (MB)", file.tell() >> 20, size >> 20)
+            if file.tell() < size:
+                raise DownloadError("the download was cut off")
+            if zipfile.is_zipfile(file) and zipfile.ZipFile(file).testzip():
+                raise DownloadError("the download fails its own checksums")
+            file.seek(0)
+            check(file)
+        except (OSError, HTTPException, ValueError, zipfile.BadZipFile, KgaaError) as error:
+            raise DownloadError(f"{name} cannot be downloaded ({cause(error)})") from error
+    return path
+
+
+def hub_folder(repository: str, store: Cache) -> Path:
+    """A Hugging Face model's folder. The network is used only if the files are not on disk yet."""
+    silence_hub()
+    from huggingface_hub import snapshot_download
+
+    def snapshot(offline: bool) -> Path:
+        for weights in ("*.safetensors", "pytorch_model*.bin"):
+            patterns = [*_SMALL_FILES, weights]
+            folder = Path(snapshot_download(repository, allow_patterns=patterns, local_files_only=offline))
+            if any(folder.glob(weights)):
+                return folder
+        raise FileNotFoundError("it holds no weights")
+
+    try:
+        folder = snapshot(offline=True)
+    except (OSError, ValueError):
+        try:
+            folder = snapshot(offline=False)
+        except Exception as error:  # the hub passes on the errors of whichever HTTP library it uses
+            raise DownloadError(f"{repository} cannot be downloaded ({cause(error)})") from error
+
+    for path in folder.iterdir():
+        # The hub stores a large file under the SHA-256 that its publisher gave for it.
+        blob = path.readlink().name if path.is_symlink() else ""
+        if re.fullmatch("[0-9a-f]{64}", blob) and store.digest(path) != blob:
+            raise KgaaError(
+                f"{path.resolve()}: it does not match its published hash; delete it and run again"
+            )
+    return folder

@@ -1,0 +1,48 @@
+"""Named arrays in an HDF5 file that is written once, with checksums on data and structure alike."""
+
+import json
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from kgaa.storage.files import writing
+from kgaa.types import Array
+
+FORMAT_VERSION = 1
+
+_CHUNK_BYTES = 1 << 22
+
+Stored = tuple[dict[str, Array], dict[str, Any]]
+
+
+def write_arrays(path: Path, arrays: Mapping[str, Array], about: Mapping[str, Any]) -> None:
+    """Store arrays, and ``about`` as JSON: HDF5 has no checksum for strings of varying length."""
+    text = json.dumps({"format": FORMAT_VERSION, **about}).encode()
+    with writing(path) as target, h5py.File(target, "w", libver=("v110", "v110")) as file:
+        file.create_dataset("about", data=np.frombuffer(text, np.uint8), fletcher32=True, compression="gzip")
+        for name, array in arrays.items():
+            rows = min(len(array), max(1, _CHUNK_BYTES // max(1, array[:1].nbytes)))
+            chunks = (rows, *array.shape[1:]) if array.size else None
+            file.create_dataset(name, data=array, chunks=chunks, fletcher32=bool(array.size))
+
+
+def read_arrays(path: Path) -> Stored | None:
+    """A copy of what ``write_arrays`` stored; None if the file is absent, damaged or of another format."""
+    try:
+        with h5py.File(path, "r", locking=False) as file:
+            arrays = {name: file[name][()] for name in file}
+        about = json.loads(arrays.pop("about").tobytes())
+    except (OSError, KeyError, RuntimeError, ValueError):
+        return None
+    return (arrays, about) if about.pop("format", None) == FORMAT_VERSION else None
+
+
+def read_or_compute(path: Path, compute: Callable[[], Stored]) -> Stored:
+    stored = read_arrays(path)
+    if stored is None:
+        stored = compute()
+        write_arrays(path, *stored)
+    return stored
