@@ -1,0 +1,113 @@
+"""Visual concept extraction (paper, section 3.3), for a whole batch at once."""
+
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor, nn
+
+from kgaa.knowledge.graph import KINDS, KnowledgeGraph
+
+
+class GraphTensors(NamedTuple):
+    """A graph as the search reads it. It need not be the graph that the model was trained with."""
+
+    leads_to: Tensor
+    """(N, N) 1 where the search may step from the row's node to the column's."""
+    kinds: Tensor
+    identities: Tensor
+    """(N,) 1 + the node's position in the training graph, or 0 for a node that is new."""
+
+    @classmethod
+    def of(cls, graph: KnowledgeGraph, trained: KnowledgeGraph, device: str = "cpu") -> Self:
+        leads_to = torch.zeros(len(graph), len(graph))
+        leads_to[[edge.source for edge in graph.edges], [edge.target for edge in graph.edges]] = 1
+        known = {graph.find(name): position + 1 for position, name in enumerate(trained.names)}
+        identities = torch.tensor([known.get(position, 0) for position in range(len(graph))])
+        kinds = torch.tensor([KINDS.index(node.kind) for node in graph.nodes])
+        return cls(leads_to.to(device), kinds.to(device), identities.to(device))
+
+
+class Context(NamedTuple):
+    vectors: Tensor
+    """o, (B, most active nodes, width): a vector for each active node in the graph's order, then zeros."""
+    reached: Tensor
+    """(B, N) the step at which each node became active: 0 for a seed, -1 for never."""
+    logits: Tensor
+    """(B, T, N) f_I before its sigmoid, at each step."""
+    candidates: Tensor
+    """(B, T, N) c_C at each step."""
+
+
+class GraphSearch(nn.Module):
+    def __init__(self, *, nodes: int, visual_width: int, width: int, steps: int, gamma: float) -> None:
+        super().__init__()
+        self.steps, self.gamma = steps, gamma
+        self.identity = nn.Embedding(nodes + 1, width, padding_idx=0)
+        self.kind = nn.Embedding(len(KINDS), width)
+        self.from_neighbours = nn.Linear(width, width)
+        self.message = nn.Linear(width, width, bias=False)
+        self.visual = nn.Linear(visual_width + width, width)
+        self.f_i = _NodeNetwork(width, 1)
+        self.f_c = _NodeNetwork(width, width)
+        self.strength = nn.Parameter(torch.randn(2, width))
+        # Until it has learnt otherwise the search expands everything, so that deep nodes get a loss too.
+        nn.init.zeros_(self.f_i.out.weight)
+        nn.init.ones_(self.f_i.out.bias)
+
+    def forward(self, seeds: Tensor, visual: Tensor, graph: GraphTensors) -> Context:
+        """``seeds`` (B, N) holds the scores of the first active nodes; ``visual`` is (B, visual width)."""
+        linked = torch.maximum(graph.leads_to, graph.leads_to.T)
+        nodes = self._describe(graph, linked)
+        messages = self.message(nodes)
+
+        def heard(strength: Tensor) -> Tensor:
+            """What each node gets from its active neighbours."""
+            return linked @ (strength[..., None] * messages) / linked.sum(1, keepdim=True).clamp(min=1).sqrt()
+
+        active = seeds > 0  # c_A^0 = f_OD(V)
+        seen = seeds @ nodes / active.sum(1, keepdim=True).clamp(min=1).sqrt()
+        scene = self.visual(torch.cat([visual, seen], 1))[:, None]
+        reached, strength = active.long() - 1, seeds
+        all_logits, all_candidates = [], []
+        for step in range(1, self.steps + 1):
+            candidates = (active.float() @ graph.leads_to > 0) & ~active
+            logits = self.f_i(nodes, heard(strength), scene)[..., 0]
+            expanded = candidates & (logits.sigmoid() > self.gamma)  # equation 2
+            active = active | expanded
+            reached = reached.masked_fill(expanded, step)
+            strength = torch.where(expanded, logits.detach().sigmoid(), strength)
+            all_logits.append(logits)
+            all_candidates.append(candidates)
+
+        # o = f_C(c_A^T), with each video's active nodes moved to the front.
+        order = active.long().argsort(dim=1, descending=True, stable=True)[
+            :, : max(int(active.sum(1).max()), 1)
+        ]
+        videos = torch.arange(len(seeds), device=seeds.device)[:, None]
+        around = heard(strength) + torch.stack([seeds, strength], 2) @ self.strength
+        vectors = self.f_c(nodes[order], around[videos, order], scene) * active[videos, order, None]
+        return Context(vectors, reached, torch.stack(all_logits, 1), torch.stack(all_candidates, 1))
+
+    def _describe(self, graph: GraphTensors, linked: Tensor) -> Tensor:
+        """A vector for each node, from its kind, its neighbours and what was learnt about it.
+
+        Training hides a tenth of the identities, so that a node which the user adds later means something.
+        """
+        identities = graph.identities
+        if self.training:
+            identities = identities * (torch.rand(len(identities), device=identities.device) > 0.1)
+        own = self.identity(identities) + self.kind(graph.kinds)
+        return own + self.from_neighbours(linked @ own / linked.sum(1, keepdim=True).clamp(min=1))
+
+
+class _NodeNetwork(nn.Module):
+    """Two layers on a node, its active neighbours and the scene."""
+
+    def __init__(self, width: int, outputs: int) -> None:
+        super().__init__()
+        self.node, self.scene, self.match = (nn.Linear(width, width) for _ in range(3))
+        self.out = nn.Linear(width, outputs)
+
+    def forward(self, nodes: Tensor, neighbours: Tensor, scene: Tensor) -> Tensor:
+        hidden = self.node(nodes) + neighbours + self.scene(scene) + self.match(nodes) * scene
+        return self.out(hidden.relu())
