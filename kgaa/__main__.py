@@ -1,0 +1,3 @@
+from kgaa.cli import main
+
+main(prog_name="kgaa")

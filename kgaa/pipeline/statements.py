@@ -1,0 +1,64 @@
+"""What the user states with ``--objects`` and ``--observed``, in the graph's names."""
+
+from collections.abc import Iterable
+from itertools import pairwise
+from os import PathLike
+from pathlib import Path
+
+from kgaa.errors import DataError, OptionError
+from kgaa.knowledge.graph import Kind, KnowledgeGraph
+from kgaa.knowledge.names import fold, look_up, suggestion
+from kgaa.pipeline.settings import StrPath
+from kgaa.types import Segment
+
+Steps = StrPath | Iterable[Segment | tuple[str, float, float]] | None
+
+_OVERLAP_SECONDS = 0.1
+"""Steps may overlap by this much, as rounded or inclusive end times do."""
+
+
+def stated_objects(objects: str | Iterable[str] | None, graph: KnowledgeGraph) -> list[str]:
+    typed = [objects] if isinstance(objects, str) else objects or []
+    words = [word.strip() for text in typed for word in text.replace(";", ",").split(",") if word.strip()]
+    try:
+        return list(dict.fromkeys(_name(word, "object", graph) for word in words))
+    except LookupError as error:
+        raise OptionError(f"--objects: {error}") from None
+
+
+def stated_steps(observed: Steps, video: Path, graph: KnowledgeGraph) -> list[Segment]:
+    """The steps of a steps file, or of ``(action, start, end)`` values, in order of time."""
+    if isinstance(observed, str | PathLike):
+        from kgaa.storage.steps import read_steps
+
+        given = [(f"{observed}:{line}", step) for line, step in read_steps(Path(observed), video)]
+        if not given:
+            raise DataError(f"{observed}: it lists no steps; add some, or leave out --observed")
+    else:
+        values = (step if isinstance(step, Segment) else Segment(*step) for step in observed or ())
+        given = [(f"observed[{number}]", step) for number, step in enumerate(values)]
+
+    places: dict[Segment, str] = {}
+    for where, step in given:
+        if not 0 <= step.start < step.end:
+            raise DataError(f"{where}: it runs from {step.start:g} to {step.end:g} s; correct its times")
+        try:
+            places[Segment(_name(step.action, "action", graph), step.start, step.end)] = where
+        except LookupError as error:
+            raise DataError(f"{where}: {error}") from None
+    steps = sorted(places, key=lambda step: (step.start, step.end))
+    for first, second in pairwise(steps):
+        if first.end > second.start + _OVERLAP_SECONDS:
+            raise DataError(
+                f"{places[second]}: it starts before {first.action} ends; let one step run at a time"
+            )
+    return steps
+
+
+def _name(word: str, kind: Kind, graph: KnowledgeGraph) -> str:
+    spellings = graph.spellings(kind)
+    name = look_up(word, {fold(spelling): name for spelling, name in spellings.items()})
+    if name is None:
+        hint = suggestion(word, spellings)
+        raise LookupError(f"the graph has no {kind} {word!r}{hint}; correct it, or add it with --graph")
+    return name

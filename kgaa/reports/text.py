@@ -1,0 +1,89 @@
+"""Results as plain text for a terminal."""
+
+import textwrap
+from collections.abc import Sequence
+
+from kgaa.knowledge.names import is_background
+from kgaa.types import CacheUsage, Detections, Features, Forecast
+
+_WIDTH = 100
+_MOST_PATHS = 8
+
+
+def forecast_text(forecast: Forecast) -> str:
+    if forecast.steps:
+        whole = f", of about {_clock(forecast.length)} in all" if forecast.length else ""
+        rows = [
+            (
+                f"{step.action} (idle)" if is_background(step.action) else step.action,
+                _clock(step.start),
+                _clock(step.end),
+                f"{step.confidence:.0%}",
+            )
+            for step in forecast.steps
+        ]
+        lines = [
+            f"Observed {_clock(forecast.observed)}{whole}. The next {_clock(forecast.horizon)}:",
+            "",
+            _table([("Step", "Start", "End", "Confidence"), *rows], text_columns=1),
+            "",
+            _field("Objects", ", ".join(forecast.objects) or "none"),
+        ]
+        leading = {path[:-1] for path in forecast.paths}
+        chains = [" -> ".join(path) for path in forecast.paths if path not in leading]
+        more = [f"and {len(chains) - _MOST_PATHS} more (--json has all)"] if chains[_MOST_PATHS:] else []
+        shown = [*chains[:_MOST_PATHS], *more] or ["none stands out"]
+        lines += [_field("" if i else "Concepts", chain) for i, chain in enumerate(shown)]
+    else:
+        lines = [f"Observed {_clock(forecast.observed)}. No forecast: {forecast.reason}.", ""]
+    names = (forecast.models.get(role) for role in ("forecast", "features", "detector"))
+    lines += [
+        _field("Models", ", ".join(filter(None, names))),
+        _field("Note", forecast.models.get("about", "")),
+    ]
+    return "\n".join(lines)
+
+
+def features_text(features: Features, computed: int) -> str:
+    rows, width = features.values.shape
+    return f"{rows} x {width} from {features.recipe.model} ({_work(computed, rows)})"
+
+
+def detections_text(detections: Detections, computed: int) -> str:
+    names = ", ".join(f"{name} {score:.2f}" for name, score in detections.confirmed.items())
+    frames = len(detections.inspected)
+    looked = f"{frames} {'frame' if frames == 1 else 'frames'}, {detections.recipe.model}"
+    return f"{names or 'no object confirmed'} ({looked}, {_work(computed, frames)})"
+
+
+def usage_text(usage: Sequence[CacheUsage]) -> str:
+    rows = [(u.stage, u.description, str(u.videos or ""), str(u.files), _size(u.bytes)) for u in usage]
+    total = ("total", "", "", str(sum(u.files for u in usage)), _size(sum(u.bytes for u in usage)))
+    return _table([("Stage", "Contents", "Videos", "Files", "Size"), *rows, total], text_columns=2)
+
+
+def _work(computed: int, total: int) -> str:
+    return "cached" if not computed else "computed" if computed == total else f"{computed} computed"
+
+
+def _clock(seconds: float) -> str:
+    minutes, tenths = divmod(round(seconds * 10), 600)
+    return f"{minutes}:{tenths / 10:04.1f}"
+
+
+def _size(size: int) -> str:
+    unit, scale = ("GB", 1e9) if size >= 1e9 else ("MB", 1e6) if size >= 1e6 else ("kB", 1e3)
+    return f"{size / scale:.1f} {unit}"
+
+
+def _field(name: str, text: str) -> str:
+    return textwrap.fill(text, _WIDTH, initial_indent=name.ljust(10), subsequent_indent=" " * 10)
+
+
+def _table(rows: Sequence[Sequence[str]], text_columns: int) -> str:
+    """The first ``text_columns`` are set to the left, and the numbers after them to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        "  ".join(f"{cell:{'<' if i < text_columns else '>'}{widths[i]}}" for i, cell in enumerate(row))
+        for row in rows
+    )
