@@ -104,7 +104,7 @@ class Detections:
         earlier = np.searchsorted(self.inspected, self.inspected - AGREEMENT_SECONDS + 1e-6) - 1
         agree = found & (earlier >= 0)[:, None] & (lead >= lowest_before_a_hit[earlier])
         means = table.sum(axis=0) / found.sum(axis=0).clip(1)
-        agreed = agree.any(axis=0)
+        agreed = agree.sum(axis=0) > 0
         return {names[i]: float(means[i]) for i in np.argsort(-means, kind="stable") if agreed[i]}
 
     def to_dict(self) -> dict[str, Any]:

@@ -32,7 +32,7 @@ objects:
     aliases: [salad leaves, greens, head cabbage]
   vegetable:
     affordances: [cuttable, peelable, washable]
-    aliases: [carrot, broccoli, onion, garlic, bell pepper, zucchini, courgette]
+    aliases: [carrot, potato, broccoli, onion, garlic, bell pepper, zucchini, courgette]
   salad:
     affordances: [stirrable, servable]
 
@@ -42,7 +42,7 @@ objects:
     aliases: [egg carton, egg box, fried egg, scrambled egg, omelette]
   bun:
     affordances: [cuttable, toastable, stackable]
-    aliases: [bread, roll, toast, baguette, bagel, sandwich, French loaf]
+    aliases: [bread, loaf, roll, toast, baguette, bagel, sandwich, French loaf]
     prompt: bread roll
   butter:
     affordances: [spreadable, meltable, chillable]
@@ -78,7 +78,7 @@ objects:
     prompt: pepper mill
   oil:
     affordances: [pourable]
-    aliases: [olive oil, cooking oil, sunflower oil]
+    aliases: [olive oil, cooking oil, vegetable oil, sunflower oil, oil bottle]
   vinegar:
     affordances: [pourable]
     aliases: [balsamic]
@@ -90,7 +90,7 @@ objects:
   # Drinks
   milk:
     affordances: [pourable, stirrable, heatable, chillable]
-    aliases: [milk carton, cream]
+    aliases: [milk carton, milk bottle, milk jug, cream]
   water:
     affordances: [pourable, boilable]
     aliases: [hot water]
@@ -99,7 +99,7 @@ objects:
     aliases: [orange juice]
   coffee:
     affordances: [pourable, stirrable, brewable]
-    aliases: [espresso]
+    aliases: [espresso, instant coffee, ground coffee]
   teabag:
     affordances: [steepable, stirrable]
     aliases: [tea, tea box]
@@ -111,11 +111,11 @@ objects:
 
   # Vessels
   bowl:
-    aliases: [mixing bowl, soup bowl, salad bowl]
+    aliases: [mixing bowl, soup bowl, salad bowl, cereal bowl]
   cup:
     aliases: [mug, coffee mug, coffee cup, teacup, measuring cup]
   glass:
-    aliases: [wine glass, tumbler, beer glass, goblet]
+    aliases: [water glass, juice glass, wine glass, tumbler, beer glass, goblet]
     prompt: drinking glass
   plate:
     aliases: [dish, saucer]
@@ -125,18 +125,18 @@ objects:
     aliases: [water bottle, wine bottle, pop bottle]
   pan:
     affordances: [heatable]
-    aliases: [skillet, wok, saucepan, pot]
+    aliases: [fry pan, skillet, wok, saucepan, pot]
     prompt: frying pan
   kettle:
     affordances: [pourable]
-    aliases: [teapot, electric kettle, water boiler]
+    aliases: [teapot, tea kettle, electric kettle, water boiler]
   coffee_pot:
     affordances: [pourable]
     aliases: [coffee maker, coffee machine, espresso maker, carafe]
 
   # Tools
   knife:
-    aliases: [knives, kitchen knife, butter knife, bread knife, cleaver]
+    aliases: [knives, kitchen knife, paring knife, butter knife, bread knife, cleaver]
   cutting_board:
     aliases: [chopping board, board]
   peeler:
@@ -149,7 +149,7 @@ objects:
   spatula:
     aliases: [turner, fish slice, flipper]
   squeezer:
-    aliases: [juicer, reamer, citrus press, orange squeezer, lemon squeezer]
+    aliases: [juicer, reamer, juice press, citrus press, orange squeezer, lemon squeezer]
     prompt: citrus juicer
 
   # Fittings

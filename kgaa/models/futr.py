@@ -71,7 +71,7 @@ class Futr(nn.Module):
     def place(self, embedded: Tensor, times: Tensor, valid: Tensor) -> Tensor:
         """Add learned positions, counted back from the newest row, and the time since the clip began."""
         age = valid.sum(1, keepdim=True) - valid.cumsum(1)
-        return embedded + self.positions[age] + self.clock(times.log1p()[..., None])
+        return embedded + nn.functional.embedding(age, self.positions) + self.clock(times.log1p()[..., None])
 
     def forward(self, x: Tensor, valid: Tensor, r_e: Tensor | None, r_d: Tensor | None) -> Prediction:
         """From the output of ``place``. ``r_e`` and ``r_d`` are None for plain FUTR."""

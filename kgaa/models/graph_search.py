@@ -85,7 +85,8 @@ class GraphSearch(nn.Module):
         ]
         videos = torch.arange(len(seeds), device=seeds.device)[:, None]
         around = heard(strength) + torch.stack([seeds, strength], 2) @ self.strength
-        vectors = self.f_c(nodes[order], around[videos, order], scene) * active[videos, order, None]
+        chosen = nn.functional.embedding(order, nodes)  # unlike indexing, its gradient repeats exactly
+        vectors = self.f_c(chosen, around[videos, order], scene) * active[videos, order, None]
         return Context(vectors, reached, torch.stack(all_logits, 1), torch.stack(all_candidates, 1))
 
     def _describe(self, graph: GraphTensors, linked: Tensor) -> Tensor:

@@ -52,11 +52,6 @@ class Batch(NamedTuple):
 
 
 class KgFutr(nn.Module):
-    follows: Tensor
-    """(classes, classes + 1) whether the column's action, or NONE, ever came right after the row's."""
-    together: Tensor
-    """(classes, classes) whether two actions were ever in one training video."""
-
     def __init__(self, size: Dimensions) -> None:
         super().__init__()
         self.size = size
@@ -71,8 +66,6 @@ class KgFutr(nn.Module):
             max_rows=size.max_rows,
             dropout=size.dropout,
         )
-        self.register_buffer("follows", torch.ones(size.classes, size.classes + 1, dtype=torch.bool))
-        self.register_buffer("together", torch.ones(size.classes, size.classes, dtype=torch.bool))
         if size.knowledge:
             self.graph_search = GraphSearch(
                 nodes=size.nodes,

@@ -12,8 +12,9 @@ import numpy as np
 
 from kgaa.errors import ModelError
 from kgaa.models.runtime import choose_target
+from kgaa.pipeline.prefetch import ahead
 from kgaa.pipeline.pretrained import default_or_stand_in, load_network
-from kgaa.pipeline.rows import SECOND, ahead, cached_rows, microseconds, observed_until
+from kgaa.pipeline.rows import SECOND, cached_rows, microseconds, observed_until
 from kgaa.pipeline.settings import Settings, check_range
 from kgaa.storage.blocks import Row
 from kgaa.storage.downloads import download, hub_folder, pretrained
@@ -47,7 +48,7 @@ def windows(path: Path, ends: Array, decoder: str) -> Generator[Array, None, Non
     held: dict[int, Array] = {}
     with closing(sample(path, distinct / SECOND, decoder, SHORT_SIDE)) as pictures:
         numbered = enumerate(pictures)
-        for wanted in slots.reshape(times.shape).tolist():
+        for wanted in slots.reshape(-1, FRAMES):
             held = {slot: picture for slot, picture in held.items() if slot >= wanted[0]}
             while wanted[-1] not in held:
                 slot, picture = next(numbered)

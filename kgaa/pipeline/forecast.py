@@ -12,7 +12,7 @@ import torch
 from kgaa.errors import ModelError, OptionError, cause
 from kgaa.knowledge.files import GraphSource, load_graph
 from kgaa.knowledge.names import is_background
-from kgaa.models.decoding import best_order
+from kgaa.models.decoding import Precedents, best_order
 from kgaa.models.kg_futr import Batch, Dimensions, KgFutr
 from kgaa.pipeline.context import ContextStage
 from kgaa.pipeline.features import FeatureStage
@@ -23,7 +23,7 @@ from kgaa.pipeline.settings import Options, StrPath, check_range, settings_from
 from kgaa.pipeline.statements import Steps, stated_objects, stated_steps
 from kgaa.storage.checkpoint import load_checkpoint
 from kgaa.storage.files import shipped
-from kgaa.types import Detections, Forecast, Observation, Step
+from kgaa.types import Detections, Forecast, Observation, Segment, Step
 
 DEFAULT_BETA = 0.5
 
@@ -116,6 +116,8 @@ class Forecaster:
         names, steps = stated_objects(objects, self.graph), stated_steps(observed, Path(clip), self.graph)
         video = self._settings.cache.video(Path(clip))
         now = observed_until(video, until)
+        steps = [step for step in steps if step.start < now]
+        self._check_known(steps)
         models = {"forecast": self.name, "about": self.checkpoint.about}
         features = detections = None
         if self.checkpoint.input == "sightings":
@@ -127,10 +129,17 @@ class Forecaster:
             )
 
         observation = self.observer.observe(now, features, detections, names, steps)
-        if observation.objects or any(step.start < now and not is_background(step.action) for step in steps):
+        if observation.objects or any(not is_background(step.action) for step in steps):
             return replace(self.forecast(observation, reach), models=models)
         ahead = reach.seconds(now, now / alpha) if alpha else horizon or 0.0
         return Forecast(now, round(ahead, 3), models=models, reason=_why_not(detections))
+
+    def _check_known(self, steps: list[Segment]) -> None:
+        """A step that is in the graph but was in no training video means little to the model."""
+        known = {self.graph.find(label) for label in self.checkpoint.labels}
+        for action in dict.fromkeys(step.action for step in steps if not is_background(step.action)):
+            if self.graph.index(action) not in known:
+                raise OptionError(f"--observed: {self.name} was not trained on {action}; leave that step out")
 
     def forecast(self, observation: Observation, reach: Reach) -> Forecast:
         """The model's answer to an observation."""
@@ -138,13 +147,13 @@ class Forecaster:
         context = self._context(observation) if network.size.knowledge else None
         prediction = network(Batch.of([observation]), context)
         log_probabilities = prediction.actions[0].log_softmax(1).numpy()
-        order = best_order(log_probabilities, network.follows.numpy(), network.together.numpy())
+        order = best_order(log_probabilities, Precedents(**self.checkpoint.precedents))
         actions = torch.tensor([order + [len(labels)] * (network.size.queries - len(order))])
         shares, log_remaining = network.futr.timing(prediction.queries, actions)
 
         now = float(observation.times[-1])
         length = now / reach.alpha if reach.alpha else now + float(log_remaining.exp())
-        horizon = round(reach.seconds(now, length), 3)
+        horizon = max(round(reach.seconds(now, length), 3), 0.001)
         ends = now + (length - now) * shares[0, : len(order)].double().cumsum(0).numpy()
         last = round(now + horizon, 6)
         ends[-1] = np.inf if is_background(labels[order[-1]]) else length  # idleness goes on past the end

@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from kgaa.errors import GraphError, ModelError, cause
+from kgaa.errors import GraphError, ModelError, VideoError, cause
 from kgaa.knowledge.graph import KnowledgeGraph
 from kgaa.models.runtime import choose_target
+from kgaa.pipeline.prefetch import ahead
 from kgaa.pipeline.pretrained import default_or_stand_in, load_network
-from kgaa.pipeline.rows import SECOND, ahead, cached_rows, microseconds, observed_until
+from kgaa.pipeline.rows import SECOND, cached_rows, microseconds, observed_until
 from kgaa.pipeline.settings import Settings, check_range
 from kgaa.storage.blocks import Row
 from kgaa.storage.downloads import hub_folder
@@ -108,7 +109,7 @@ class ObjectStage:
             return Path(name).expanduser()
         if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name):
             raise ModelError(f"{name}: this is neither a folder nor a Hugging Face name; check --detector")
-        return hub_folder(name, self._settings.cache)
+        return hub_folder(name, self._settings.cache, needs="*processor_config.json")
 
     @cached_property
     def _family(self) -> str:
@@ -163,7 +164,12 @@ class ObjectStage:
                     self._target,
                     self._settings.cache,
                 )
-                outputs = network.run(pixels)
+                try:
+                    outputs = network.run(pixels)
+                except RuntimeError as error:  # Grounding DINO fails on pictures that are too narrow
+                    raise VideoError(
+                        f"{path}: {recipe.model} fails on it ({cause(error)}); try another --detector"
+                    ) from error
                 if any(np.isnan(output).any() for output in outputs):
                     raise ModelError(
                         f"{path}: {recipe.model} gave NaN; check its weights or use --precision fp32"

@@ -1,11 +1,9 @@
 """What the feature and object stages share: the observed span, and computing only the missing rows."""
 
-import queue
-import threading
 from collections.abc import Callable, Generator, Mapping
 from contextlib import closing
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -14,8 +12,6 @@ from kgaa.pipeline.settings import Settings, check_range
 from kgaa.storage.blocks import Blocks, Row
 from kgaa.storage.files import signature
 from kgaa.types import Array, Video
-
-T = TypeVar("T")
 
 Compute = Callable[[Array], Generator[tuple[Row, list[str]], None, None]]
 """Given rising times in microseconds, yields a row for each, with the names of its class numbers."""
@@ -75,36 +71,3 @@ def cached_rows(
                 raise VideoError(f"{video.path}: the file changed while it was being read; run again")
             blocks.save(number, rows)
     return blocks.columns(wanted.tolist()), blocks.labels, len(todo)
-
-
-def ahead(items: Generator[T, None, None], depth: int) -> Generator[T, None, None]:
-    """Make ``items`` on another thread, at most ``depth`` ahead, so that decoding overlaps with compute."""
-    ready: queue.Queue[tuple[T] | BaseException | None] = queue.Queue(depth)
-    stop = threading.Event()
-
-    def produce() -> None:
-        ending = None
-        try:
-            with closing(items):
-                for item in items:
-                    ready.put((item,))
-                    if stop.is_set():
-                        break
-        except BaseException as error:
-            ending = error
-        ready.put(ending)
-
-    thread = threading.Thread(target=produce, name="kgaa-decoder", daemon=True)
-    thread.start()
-    entry: tuple[T] | BaseException | None = None
-    try:
-        entry = ready.get()
-        while isinstance(entry, tuple):
-            yield entry[0]
-            entry = ready.get()
-        if entry is not None:
-            raise entry
-    finally:
-        stop.set()
-        while isinstance(entry, tuple):  # make room until the producer has closed its file
-            entry = ready.get()

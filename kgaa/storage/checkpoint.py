@@ -15,10 +15,14 @@ from kgaa.types import Array
 
 FORMAT_VERSION = 1
 
+_PRECEDENTS = "precedents."
+
 
 @dataclass(frozen=True, eq=False)
 class Checkpoint:
     tensors: dict[str, Array]
+    precedents: dict[str, Array]
+    """What the training videos showed of the order of actions."""
     dimensions: dict[str, Any]
     labels: tuple[str, ...]
     graph: KnowledgeGraph
@@ -42,8 +46,12 @@ class Checkpoint:
             "graph": self.graph.to_list(),
         }
 
+    def weights(self) -> bytes:
+        """What ``model.safetensors`` holds."""
+        return safetensors.save(self.tensors | {_PRECEDENTS + k: v for k, v in self.precedents.items()})
+
     def digest(self) -> str:
-        return key_of(self.description(), hashlib.sha256(safetensors.save(self.tensors)).hexdigest())
+        return key_of(self.description(), hashlib.sha256(self.weights()).hexdigest())
 
 
 def holds_checkpoint(folder: Path) -> bool:
@@ -52,7 +60,7 @@ def holds_checkpoint(folder: Path) -> bool:
 
 def save_checkpoint(checkpoint: Checkpoint, folder: Path) -> None:
     """The JSON goes last and names the weights' hash, so a half-written model never loads."""
-    weights = safetensors.save(checkpoint.tensors)
+    weights = checkpoint.weights()
     with writing(folder / "model.safetensors") as file:
         file.write(weights)
     description = {"sha256": hashlib.sha256(weights).hexdigest(), **checkpoint.description()}
@@ -69,8 +77,11 @@ def load_checkpoint(folder: Path) -> Checkpoint:
         weights = (folder / "model.safetensors").read_bytes()
         if hashlib.sha256(weights).hexdigest() != stored["sha256"]:
             raise ModelError(f"{folder}: model.safetensors does not match model.json; copy the model again")
+        tensors = safetensors.load(weights)
+        precedents = {name: tensors.pop(_PRECEDENTS + name) for name in ("runs", "together")}
         return Checkpoint(
-            tensors=safetensors.load(weights),
+            tensors=tensors,
+            precedents=precedents,
             labels=tuple(stored["labels"]),
             graph=KnowledgeGraph.from_list(stored["graph"]),
             **{key: stored[key] for key in ("dimensions", "input", "recipes", "about", "training")},

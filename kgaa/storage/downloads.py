@@ -57,8 +57,8 @@ def download(url: str, store: Cache, check: Callable[[BinaryIO], object], progre
     return path
 
 
-def hub_folder(repository: str, store: Cache) -> Path:
-    """A Hugging Face model's folder. The network is used only if the files are not on disk yet."""
+def hub_folder(repository: str, store: Cache, needs: str = "*") -> Path:
+    """A Hugging Face model's folder. The network is used only if its weights or ``needs`` are not on disk."""
     silence_hub()
     from huggingface_hub import snapshot_download
 
@@ -66,7 +66,7 @@ def hub_folder(repository: str, store: Cache) -> Path:
         for weights in ("*.safetensors", "pytorch_model*.bin"):
             patterns = [*_SMALL_FILES, weights]
             folder = Path(snapshot_download(repository, allow_patterns=patterns, local_files_only=offline))
-            if any(folder.glob(weights)):
+            if any(folder.glob(weights)) and (any(folder.glob(needs)) or not offline):
                 return folder
         raise FileNotFoundError("it holds no weights")
 

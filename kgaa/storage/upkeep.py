@@ -112,7 +112,8 @@ def _of_vanished_files(cache: Cache) -> tuple[set[Path], set[str]]:
         for entry, facts in cache.entries(kind)
         if deleted(Path(facts["path"]))
     }
-    gone, held = set(), set()
+    gone: set[str] = set()
+    held: set[str] = set()
     for entry, facts in cache.entries("videos"):
         (gone if entry in notes else held).add(facts["digest"])
         gone.update(facts.get("earlier", ()))

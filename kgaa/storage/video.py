@@ -8,9 +8,12 @@ import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
-from kgaa.storage.decoders import DECODERS
+from kgaa.storage.decord_decoder import decode_with_decord
+from kgaa.storage.pyav_decoder import decode_with_pyav
 from kgaa.storage.video_index import Shape, index_of
 from kgaa.types import TIME_TOLERANCE, Array
+
+DECODERS = {"pyav": decode_with_pyav, "decord": decode_with_decord}
 
 
 def all_frames(path: Path, decoder: str) -> Generator[tuple[float, Array], None, None]:

@@ -17,6 +17,7 @@ from kgaa.types import Array
 
 MAX_HOURS = 48
 MAX_SIDE = 16384
+MAX_ASPECT = 32
 
 _LISTS_OF_FILES = {"concat", "dash", "hls", "image2", "imf"}
 _STATE_THEIR_LENGTH = {"mov", "matroska", "flv"}
@@ -34,6 +35,10 @@ class Shape:
     transpose: bool
     flip_x: bool
     flip_y: bool
+
+    @property
+    def mirrored(self) -> bool:
+        return self.transpose ^ self.flip_x ^ self.flip_y
 
     def turn(self, picture: Array) -> Array:
         return self._flip(self._transpose(picture))
@@ -59,6 +64,9 @@ class VideoIndex:
     """Frames that are stored but not shown, as after trimming without re-encoding."""
     shape: Shape
     damage: str | None
+    container: str
+    reordered: bool
+    """Whether the stream may hold B-frames."""
 
 
 @contextmanager
@@ -86,6 +94,12 @@ def open_video(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
         ) from error
 
 
+def frames_of(file: InputContainer, stream: VideoStream) -> Iterator[av.VideoFrame]:
+    for packet in file.demux(stream):
+        if packet.size or packet.pts is None:  # an empty packet with a time says that the picture stays
+            yield from stream.decode(packet)
+
+
 def index_of(path: Path) -> VideoIndex:
     return _index_of(path, signature(path) if path.exists() else None)
 
@@ -95,11 +109,15 @@ def _index_of(path: Path, _signature: object) -> VideoIndex:
     with open_video(path) as (file, stream):
         if max(stream.width, stream.height) > MAX_SIDE:
             raise VideoError(f"{path}: its picture is over the limit of {MAX_SIDE} pixels a side; shrink it")
-        first = next(file.decode(stream), None)
+        first = next(frames_of(file, stream), None)
         if first is None:
             raise VideoError(f"{path}: no frame can be decoded; copy or export it again")
         shape = _shape(first, float(stream.sample_aspect_ratio or 1))
-        reordered = stream.codec_context.has_b_frames
+        if not 1 / MAX_ASPECT <= shape.width / shape.height <= MAX_ASPECT:
+            raise VideoError(
+                f"{path}: its picture is thinner than the limit of {MAX_ASPECT}:1; crop or pad it"
+            )
+        container, reordered = _container(file), stream.codec_context.has_b_frames
     with open_video(path) as (file, stream):
         packets, damage = _scan(file, stream)
     if not len(packets):
@@ -117,7 +135,16 @@ def _index_of(path: Path, _signature: object) -> VideoIndex:
     duration = round(float((stamps + lengths)[shown].max() - start), 6)
     if duration > MAX_HOURS * 3600:
         raise VideoError(f"{path}: {duration / 3600:.0f} hours is over the limit of {MAX_HOURS}; split it")
-    return VideoIndex(np.sort(stamps[shown]) - start, duration, origin, int((~shown).sum()), shape, damage)
+    return VideoIndex(
+        np.sort(stamps[shown]) - start,
+        duration,
+        origin,
+        int((~shown).sum()),
+        shape,
+        damage,
+        container,
+        reordered,
+    )
 
 
 def _scan(file: InputContainer, stream: VideoStream) -> tuple[Array, str | None]:
@@ -145,7 +172,7 @@ def _scan(file: InputContainer, stream: VideoStream) -> tuple[Array, str | None]
     except av.FFmpegError as error:
         damage = f"it is damaged ({cause(error)})"
 
-    container = file.format.name.split(",")[0]
+    container = _container(file)
     if container == "avi":  # FFmpeg shortens a cut-off AVI's duration, but not its frame count
         promised = stream.frames * tick
     else:
@@ -155,8 +182,12 @@ def _scan(file: InputContainer, stream: VideoStream) -> tuple[Array, str | None]
     return np.array(rows, np.float64), damage
 
 
+def _container(file: InputContainer) -> str:
+    return file.format.name.split(",")[0]
+
+
 def _shape(frame: av.VideoFrame, pixel_aspect: float) -> Shape:
-    matrix = frame.side_data.get("DISPLAYMATRIX")  # type: ignore[call-overload]
+    matrix = frame.side_data.get("DISPLAYMATRIX")
     a, b, _, c, d = (1, 0, 0, 0, 1) if matrix is None else np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
     transpose = abs(b) > abs(a)
     across, down = (c, b) if transpose else (a, d)

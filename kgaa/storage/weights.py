@@ -73,5 +73,7 @@ def read_detector(folder: Path, prompted: bool) -> Any:
         )
         if missing := sorted(report["missing_keys"]):  # transformers would fill these with random numbers
             raise ValueError(f"it has no weights for {missing[0]} and {len(missing) - 1} more")
-        model.loss_type = "ForObjectDetection"  # tracing reads this, and prints a warning if it is unset
+        for module in model.modules():  # tracing reads this, and prints a warning wherever it is unset
+            if isinstance(module, transformers.PreTrainedModel):
+                module.loss_type = "ForObjectDetection"
         return model.eval()

@@ -52,7 +52,7 @@ class ExampleMaker:
 
     def _draw_one(self, timelines: Sequence[Timeline], rng: np.random.Generator) -> Example:
         for _ in range(_ATTEMPTS):
-            segments = _vary(timelines[rng.integers(len(timelines))], rng)
+            segments = _vary(timelines[int(rng.integers(len(timelines)))], rng)
             length = segments[-1].end
             # Half of the cuts fall in the first half minute, which is what users bring.
             until = (

@@ -11,6 +11,8 @@ from kgaa.models.kg_futr import Batch, KgFutr, padded
 from kgaa.training.examples import Example
 
 _PADDING = -100
+_MISS_COST = 3.0
+"""A node that the search misses is lost for good, so one in four is a chance worth expanding."""
 
 
 def losses(model: KgFutr, examples: Sequence[Example], graph: GraphTensors) -> dict[str, Tensor]:
@@ -41,7 +43,10 @@ def losses(model: KgFutr, examples: Sequence[Example], graph: GraphTensors) -> d
     if context is not None:
         # The threshold of equation 2 passes no gradient, so f_I learns from this loss alone.
         wrong = binary_cross_entropy_with_logits(
-            context.logits, used[:, None].expand_as(context.logits).float(), reduction="none"
+            context.logits,
+            used[:, None].expand_as(context.logits).float(),
+            reduction="none",
+            pos_weight=torch.tensor(_MISS_COST, device=device),
         )
         terms["importance"] = (wrong * context.candidates).sum() / context.candidates.sum().clamp(min=1)
     return terms

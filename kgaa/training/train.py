@@ -1,7 +1,7 @@
 """``kgaa train``: from a data set of timelines to a checkpoint."""
 
 from dataclasses import asdict, replace
-from itertools import groupby, pairwise
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +10,7 @@ import torch
 from kgaa.errors import DataError, OptionError
 from kgaa.knowledge.files import GraphSource, load_graph
 from kgaa.knowledge.graph import KnowledgeGraph, Node
+from kgaa.models.decoding import Precedents
 from kgaa.models.graph_search import GraphTensors
 from kgaa.models.kg_futr import Dimensions, KgFutr
 from kgaa.models.runtime import choose_device
@@ -81,7 +82,6 @@ def train(
     with torch.random.fork_rng(devices=[] if device == "cpu" else [torch.device(device)]):
         torch.manual_seed(seed)
         model = KgFutr(size)
-        _note_orders(model, fitted, labels)
         epoch, scores = fit(
             model.to(device),
             GraphTensors.of(graph, graph, device),
@@ -92,10 +92,12 @@ def train(
             settings.progress,
         )
 
+    orders = ([labels.index(segment.action) for segment in timeline.segments] for timeline in fitted)
     record = {"fps": fps, "split": split, "seed": seed, "epochs": epochs, "best_epoch": epoch}
     record_of_data = {"videos": len(fitted), "validation_videos": len(held), "validation_losses": scores}
     checkpoint = Checkpoint(
         tensors={name: tensor.cpu().numpy() for name, tensor in model.state_dict().items()},
+        precedents=Precedents.of(orders, len(labels))._asdict(),
         dimensions=asdict(size),
         labels=labels,
         graph=graph,
@@ -134,14 +136,3 @@ def _in_graph(
         )
 
     return [renamed(timeline) for timeline in timelines], KnowledgeGraph((*graph.nodes, *added))
-
-
-def _note_orders(model: KgFutr, timelines: list[Timeline], labels: tuple[str, ...]) -> None:
-    """Record which actions follow and accompany which, for ``best_order``."""
-    model.follows.fill_(False)
-    model.together.fill_(False)
-    for timeline in timelines:
-        order = [labels.index(segment.action) for segment in timeline.segments]
-        for first, second in pairwise([*order, model.futr.none]):
-            model.follows[first, second] = True
-            model.together[first, order] = True
