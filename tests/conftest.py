@@ -1,0 +1,114 @@
+"""Tests never reach a weight host, except Hugging Face for the stand-ins in test_pretrained.py."""
+
+import os
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import media
+import pytest
+import tiny
+from click.testing import CliRunner
+from hypothesis import settings
+
+from kgaa.cli import main
+from kgaa.privacy import silence_hub
+
+silence_hub()
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+DATA = Path(os.environ.get("KGAA_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not (DATA / "kitchen-clips").is_dir():
+        pytest.skip(f"needs the real clips and timelines; there are none in {DATA} (set KGAA_DATA)")
+    return DATA
+
+
+@pytest.fixture(scope="session")
+def shared(tmp_path_factory):
+    """What is slow to make and never changes: random weights and converted networks."""
+    folder = tmp_path_factory.mktemp("shared")
+    (folder / "models").mkdir()
+    tiny.meta_checkpoint(folder / "I3D_8x8_R50.pyth")
+    tiny.detr(folder / "detr")
+    return folder
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.requests.append((self.path, self.headers))
+        path = self.path.partition("?")[0]
+        body, promised = self.server.files.get(path, (b"", 0))
+        self.send_response(200 if path in self.server.files else 404)
+        for name, value in {"Content-Length": str(promised), **self.server.headers.get(path, {})}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(body)
+
+    do_HEAD = do_POST = do_GET
+
+    def log_message(self, *args):
+        pass
+
+
+@pytest.fixture
+def server():
+    """A loopback server. ``files`` maps a path to its bytes and the length to promise; the rest is 404."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as running:
+        running.files, running.headers, running.requests = {}, {}, []
+        running.url = f"http://127.0.0.1:{running.server_port}"
+        threading.Thread(target=running.serve_forever, args=(0.01,), daemon=True).start()
+        yield running
+        running.shutdown()
+
+
+@pytest.fixture(autouse=True)
+def clean_environment(monkeypatch, tmp_path):
+    """The user's own settings and cache stay out, and no default is left that would need a download."""
+    for name in [name for name in os.environ if name.startswith("KGAA_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("KGAA_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("KGAA_WEIGHTS_URL", (tmp_path / "no-mirror").as_uri())
+    monkeypatch.setenv("KGAA_DETECTOR", str(tmp_path / "no-detector"))
+
+
+@pytest.fixture
+def cache(monkeypatch, tmp_path, shared):
+    """An empty cache, with random-weight networks as the defaults."""
+    folder = tmp_path / "cache"
+    folder.mkdir()
+    (folder / "models").symlink_to(shared / "models")
+    monkeypatch.setenv("KGAA_WEIGHTS", str(shared / "I3D_8x8_R50.pyth"))
+    monkeypatch.setenv("KGAA_DETECTOR", str(shared / "detr"))
+    return folder
+
+
+@pytest.fixture
+def clip(tmp_path):
+    return media.counting(tmp_path / "videos" / "clip.mp4", 5)
+
+
+@pytest.fixture
+def run():
+    """The command line, in this process."""
+    return lambda *arguments: CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+
+
+@pytest.fixture
+def python():
+    """A fresh interpreter, for what happens on import."""
+
+    def call(*arguments, **variables):
+        command = [sys.executable, *map(str, arguments)]
+        return subprocess.run(
+            command, capture_output=True, text=True, env=os.environ | variables, check=False
+        )
+
+    return call

@@ -1,0 +1,157 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch import nn
+
+import kgaa
+from kgaa.models.attention import KnowledgeGuidedAttention
+from kgaa.models.decoding import Precedents, best_order
+from kgaa.models.graph_search import GraphTensors
+from kgaa.models.kg_futr import Batch, Dimensions, KgFutr
+from kgaa.types import Observation
+
+GRAPH = kgaa.load_graph()
+TENSORS = GraphTensors.of(GRAPH, GRAPH)
+
+
+def new_model(scrambled=False, **size):
+    """``scrambled`` stands for a trained model: R is not the identity and importances vary."""
+    torch.manual_seed(0)
+    model = KgFutr(Dimensions(inputs=12, classes=7, nodes=len(GRAPH), queries=5, **size))
+    if scrambled:
+        for parameter in model.parameters():
+            parameter.data += 0.1 * torch.randn_like(parameter)
+        model.graph_search.f_i.out.bias.data.zero_()
+    return model.eval().requires_grad_(False)
+
+
+def observation(rows, seeds, seed=0):
+    scores = np.zeros(len(GRAPH), np.float32)
+    scores[[GRAPH.index(name) for name in seeds]] = 1
+    values = np.random.default_rng(seed).random((rows, 12), np.float32)
+    return Observation(np.arange(1.0, rows + 1), values, scores, ())
+
+
+def predict(model, observations):
+    batch = Batch.of(observations)
+    context = model.search(batch, TENSORS)
+    return model(batch, context), context
+
+
+def copy_attention(ours, theirs):
+    theirs.in_proj_weight.data = torch.cat([ours.query.weight, ours.key.weight, ours.value.weight])
+    theirs.in_proj_bias.data = torch.cat([ours.query.bias, ours.key.bias, ours.value.bias])
+    theirs.out_proj.load_state_dict(ours.out.state_dict())
+
+
+def as_torch_layer(layer, size):
+    kind = nn.TransformerEncoderLayer if layer.cross_attention is None else nn.TransformerDecoderLayer
+    stock = kind(size.width, size.heads, 4 * size.width, batch_first=True).eval()
+    copy_attention(layer.self_attention, stock.self_attn)
+    if layer.cross_attention is not None:
+        copy_attention(layer.cross_attention, stock.multihead_attn)
+    stock.linear1, _, stock.linear2 = layer.feed_forward
+    for number, norm in enumerate(layer.norms, start=1):
+        setattr(stock, f"norm{number}", norm)
+    return stock
+
+
+def test_with_r_the_identity_the_model_is_plain_futr():
+    model, seen = new_model(), [observation(9, ["tomato", "cup"])]
+    prediction, context = predict(model, seen)
+    assert torch.equal(model.f_kg_e(context.vectors, (context.reached >= 0).sum(1))[0], torch.eye(16))
+
+    futr, batch = model.futr, Batch.of(seen)
+    x, q = futr.place(futr.embed(batch.rows), batch.times, batch.valid), futr.queries[None]
+    for layer in futr.f_e:
+        x = as_torch_layer(layer, model.size)(x)
+    for layer in futr.f_d:
+        q = as_torch_layer(layer, model.size)(q, x)
+    torch.testing.assert_close(prediction.observed, futr.f_obs(x))
+    torch.testing.assert_close(prediction.actions, futr.f_act(q))
+    assert torch.equal(prediction.actions, model(batch, None).actions)
+
+
+def test_attention_is_equation_three():
+    torch.manual_seed(0)
+    attention = KnowledgeGuidedAttention(12, heads=3)
+    asking, memory, r = torch.randn(2, 4, 12), torch.randn(2, 6, 12), torch.randn(2, 4, 4)
+    q, k, v = attention.query(asking), attention.key(memory), attention.value(memory)
+    for video in range(2):
+        heads = [
+            (q[video, :, h] @ r[video] @ k[video, :, h].T / math.sqrt(4)).softmax(1) @ v[video, :, h]
+            for h in (slice(0, 4), slice(4, 8), slice(8, 12))
+        ]
+        torch.testing.assert_close(
+            attention(asking, memory, r, None)[video], attention.out(torch.cat(heads, 1))
+        )
+
+
+def test_the_graph_steers_a_trained_model():
+    model = new_model(scrambled=True)
+    (with_egg, _), (with_cup, _) = (predict(model, [observation(4, [name])]) for name in ("egg", "cup"))
+    assert not torch.allclose(with_egg.observed, with_cup.observed, atol=1e-3)
+    assert not torch.allclose(with_egg.actions, with_cup.actions, atol=1e-3)
+
+
+SCRAMBLED = new_model(scrambled=True)
+VIDEOS = st.tuples(st.integers(1, 20), st.lists(st.sampled_from(GRAPH.names), max_size=4), st.integers(0, 99))
+
+
+@given(st.lists(VIDEOS, min_size=2, max_size=5))
+def test_a_videos_output_does_not_depend_on_its_batch(videos):
+    observations = [observation(*video) for video in videos]
+    together, contexts = predict(SCRAMBLED, observations)
+    for i, one in enumerate(observations):
+        alone, context = predict(SCRAMBLED, [one])
+        assert torch.equal(contexts.reached[i], context.reached[0])
+        torch.testing.assert_close(together.actions[i], alone.actions[0], atol=1e-4, rtol=1e-4)
+        torch.testing.assert_close(
+            together.observed[i, : len(one.times)], alone.observed[0], atol=1e-4, rtol=1e-4
+        )
+
+
+def test_tomato_reaches_knife_through_cuttable():
+    _, context = predict(new_model(), [observation(2, ["tomato"])])
+    steps = [
+        int(context.reached[0, GRAPH.index(n)])
+        for n in ("tomato", "cuttable", "knife", "cut_tomato", "kettle")
+    ]
+    assert steps == [0, 1, 2, 3, -1]
+    assert context.vectors.shape[1] == (context.reached >= 0).sum()
+
+
+def test_a_node_below_gamma_is_not_expanded_and_blocks_what_lies_behind_it():
+    model = new_model()
+    doubt = -10 * nn.functional.one_hot(torch.tensor(GRAPH.index("cuttable")), len(GRAPH))[:, None]
+    model.graph_search.f_i.register_forward_hook(lambda module, inputs, logits: logits + doubt)
+    _, context = predict(model, [observation(2, ["tomato"])])
+    assert [int(context.reached[0, GRAPH.index(n)]) for n in ("cuttable", "knife", "servable")] == [-1, -1, 1]
+
+
+def test_importance_depends_on_the_visual_input():
+    (_, first), (_, second) = (predict(SCRAMBLED, [observation(3, ["egg"], seed)]) for seed in (1, 2))
+    assert not torch.allclose(first.logits[0, 0], second.logits[0, 0], atol=1e-3)
+
+
+def test_durations_share_the_time_among_the_steps_before_none():
+    prediction, _ = predict(SCRAMBLED, [observation(3, ["egg"])])
+    shares, _ = SCRAMBLED.futr.timing(prediction.queries, torch.tensor([[1, 4, 7, 7, 7]]))
+    assert shares[0, :2].sum() == pytest.approx(1) and shares[0, :2].all() and not shares[0, 2:].any()
+
+
+def test_decoding_keeps_to_one_dish_and_repeats_no_step():
+    precedents = Precedents.of([[0, 1], [2, 3]], classes=4)
+    # Each query's own best guess would give 0, 3 and then 0, 0.
+    mixed = np.array([[0.6, 0, 0.4, 0, 0], [0, 0.45, 0, 0.55, 0], [0, 0, 0, 0, 1]]) + 1e-6
+    stuck = np.array([[0.9, 0.1, 0, 0, 0], [0.6, 0.4, 0, 0, 0]]) + 1e-6
+    assert best_order(np.log(mixed), precedents) == best_order(np.log(stuck), precedents) == [0, 1]
+
+
+def test_confident_queries_overrule_the_precedents():
+    sure = np.eye(5)[[0, 3, 4]] + 1e-6
+    assert best_order(np.log(sure), Precedents.of([[0, 1], [2, 3]], classes=4)) == [0, 3]

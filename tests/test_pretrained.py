@@ -1,0 +1,114 @@
+"""The real stand-in models on real pictures. Skipped where they cannot be downloaded."""
+
+import json
+import runpy
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+import timm
+import torch
+import transformers as hf
+from test_features import cosines
+from test_forecast import DISHES, assert_dish
+
+import kgaa
+from kgaa.errors import DownloadError
+from kgaa.models.grounding_dino import split_prompts
+from kgaa.pipeline.features import FeatureStage, window_ends, windows
+from kgaa.pipeline.settings import settings_from
+from kgaa.storage.downloads import hub_folder
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    cache = tmp_path_factory.mktemp("pretrained")
+    try:
+        for name in ("timm/resnet50.a1_in1k", "facebook/detr-resnet-50"):
+            hub_folder(name, settings_from(cache=cache).cache)
+    except DownloadError as error:
+        pytest.skip(str(error))
+    return cache
+
+
+@pytest.fixture(autouse=True)
+def stand_ins(clean_environment, folder, monkeypatch):
+    monkeypatch.setenv("KGAA_CACHE", str(folder))
+    monkeypatch.setenv("KGAA_BACKBONE", "i3d-r50-imagenet")
+    monkeypatch.setenv("KGAA_DETECTOR", "facebook/detr-resnet-50")
+
+
+@pytest.fixture(scope="module")
+def coffee(folder):
+    runpy.run_path(Path(__file__).parents[1] / "demo" / "make_clip.py")["make_clip"](folder / "coffee.mp4")
+    return folder / "coffee.mp4"
+
+
+def test_the_demo_clip_shows_a_cup_and_a_spoon_and_gets_a_drink(coffee):
+    forecast = kgaa.load().anticipate(coffee, beta=0.5)
+    assert {"cup", "spoon"} <= set(forecast.objects)
+    assert {step.action for step in forecast.steps} & {"pour_coffee", "spoon_powder", "add_teabag"}
+
+
+def test_the_backbone_falls_back_to_the_stand_in_with_one_notice(coffee, server, monkeypatch, caplog):
+    monkeypatch.delenv("KGAA_BACKBONE")
+    monkeypatch.setenv("KGAA_WEIGHTS_URL", server.url)
+    assert [kgaa.extract_features(coffee).recipe.model for _ in range(2)] == ["i3d-r50-imagenet"] * 2
+    (notice,) = [message for message in caplog.messages if "stands in" in message]
+    assert "motion" in notice and "--weights" in notice and len(server.requests) == 1
+
+
+def test_the_inflated_network_sees_a_still_picture_as_resnet_does(coffee):
+    picture = torch.from_numpy(next(windows(coffee, window_ends(2), "pyav"))[0])
+    weights = hub_folder("timm/resnet50.a1_in1k", settings_from().cache) / "model.safetensors"
+    resnet = timm.create_model("resnet50.a1_in1k", checkpoint_path=weights).eval()
+    mean, deviation = (torch.tensor(resnet.default_cfg[key]) for key in ("mean", "std"))
+    with torch.no_grad():
+        expected = resnet(((picture / 255 - mean) / deviation).permute(2, 0, 1)[None]).softmax(1)
+        _, scores = FeatureStage(settings_from()).module()(picture.expand(1, 8, -1, -1, -1))
+    torch.testing.assert_close(scores, expected, atol=1e-4, rtol=1e-3)
+
+
+def test_the_kitchen_graph_fits_one_prompt():
+    try:
+        tokenizer = hf.AutoTokenizer.from_pretrained("google-bert/bert-base-uncased")
+    except OSError as error:
+        pytest.skip(f"BERT's tokenizer cannot be downloaded: {error}")
+    phrases = [node.phrase for node in kgaa.load_graph().of_kind("object")]
+    (prompt,) = split_prompts(tokenizer, phrases, 256)
+    assert prompt.tokens == tokenizer(" ".join(f"{phrase}." for phrase in phrases))["input_ids"]
+
+
+def test_the_kitchen_graph_covers_breakfast_and_50salads(data):
+    actions = {node.name for node in kgaa.load_graph().of_kind("action")}
+    for name, count in {"breakfast": 48, "50salads": 19}.items():
+        with tarfile.open(data / f"{name}.tar.xz") as archive:
+            labels = set(archive.extractfile(f"{name}/mapping.txt").read().decode().split()[1::2])
+        assert len(labels) == count and labels <= actions
+
+
+def test_every_row_of_the_kitchen_clips_agrees_with_plain_fp32(data):
+    module = FeatureStage(settings_from()).module()
+    outcomes = list(kgaa.extract_all(data / "kitchen-clips"))
+    for outcome in outcomes:
+        with torch.no_grad():
+            plain, _ = module(torch.from_numpy(np.stack(list(windows(outcome.path, window_ends(5), "pyav")))))
+        assert cosines(outcome.value.values, plain.numpy()).min() >= 0.995
+    assert len(outcomes) == 25
+
+
+def test_whisking_gets_a_forecast_and_weight_lifting_gets_none(data, run):
+    clips = data / "kitchen-clips" / "whisk_batter_2.mp4", data / "kinetics-check" / "clean_and_jerk.mp4"
+    whisking, lifting = (
+        json.loads(run("anticipate", clip, "--beta", 0.5, "--json").stdout) for clip in clips
+    )
+    assert whisking["steps"] and whisking["reason"] is None
+    assert lifting["steps"] == lifting["objects"] == [] and lifting["reason"]
+
+
+@pytest.mark.parametrize("objects", DISHES)
+def test_stated_objects_outweigh_the_clutter_of_a_real_clip(data, objects):
+    assert_dish(
+        kgaa.load().anticipate(data / "kitchen-clips" / "whisk_batter_2.mp4", objects=objects), objects
+    )
