@@ -184,10 +184,11 @@ def test_context_vectors_are_cached_by_observation_graph_and_model(cache, clip, 
 
 
 def test_an_object_added_to_the_graph_acts_without_retraining(cache, clip, blind, tmp_path):
-    added = "objects:\n  radish: {affordances: [cuttable, stackable]}\n"
+    added = "objects:\n  radish: {affordances: [cuttable, stackable]}\n  lime: {affordances: [squeezable]}\n"
     (tmp_path / "graph.yaml").write_text(KITCHEN.read_text().replace("\nobjects:\n", f"\n{added}"))
-    forecast = kgaa.load(detector=blind, graph=tmp_path / "graph.yaml").anticipate(clip, objects="radish")
-    assert forecast.steps and ("radish", "cuttable") in forecast.paths
+    model = kgaa.load(detector=blind, graph=tmp_path / "graph.yaml")
+    for thing, action in {"radish": "put_toppingOnTop", "lime": "squeeze_orange"}.items():
+        assert action in [step.action for step in model.anticipate(clip, beta=1, objects=thing).steps]
 
 
 def test_the_starter_is_small_and_carries_the_kitchen_graph():

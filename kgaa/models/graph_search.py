@@ -90,14 +90,8 @@ class GraphSearch(nn.Module):
         return Context(vectors, reached, torch.stack(all_logits, 1), torch.stack(all_candidates, 1))
 
     def _describe(self, graph: GraphTensors, linked: Tensor) -> Tensor:
-        """A vector for each node, from its kind, its neighbours and what was learnt about it.
-
-        Training hides a tenth of the identities, so that a node which the user adds later means something.
-        """
-        identities = graph.identities
-        if self.training:
-            identities = identities * (torch.rand(len(identities), device=identities.device) > 0.1)
-        own = self.identity(identities) + self.kind(graph.kinds)
+        """A vector for each node, from its kind, its neighbours and what was learnt about it."""
+        own = self.identity(graph.identities) + self.kind(graph.kinds)
         return own + self.from_neighbours(linked @ own / linked.sum(1, keepdim=True).clamp(min=1))
 
 

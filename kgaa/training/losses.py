@@ -6,11 +6,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, smooth_l1_loss
 
+from kgaa.knowledge.graph import KINDS
 from kgaa.models.graph_search import GraphTensors
 from kgaa.models.kg_futr import Batch, KgFutr, padded
 from kgaa.training.examples import Example
 
 _PADDING = -100
+_STRANGERS = 0.3
+_GRAPH_ONLY = 0.15
 _MISS_COST = 3.0
 """A node that the search misses is lost for good, so one in four is a chance worth expanding."""
 
@@ -26,6 +29,8 @@ def losses(model: KgFutr, examples: Sequence[Example], graph: GraphTensors) -> d
     remaining = torch.tensor([example.remaining for example in examples], device=device)
 
     batch = Batch.of([example.observation for example in examples], device)
+    if model.training and model.size.knowledge:
+        batch, graph = _leaning_on_the_graph(batch, graph)
     context = model.search(batch, graph) if model.size.knowledge else None
     prediction = model(batch, context)
     predicted_shares, log_remaining = model.futr.timing(prediction.queries, actions)
@@ -50,3 +55,18 @@ def losses(model: KgFutr, examples: Sequence[Example], graph: GraphTensors) -> d
         )
         terms["importance"] = (wrong * context.candidates).sum() / context.candidates.sum().clamp(min=1)
     return terms
+
+
+def _leaning_on_the_graph(batch: Batch, graph: GraphTensors) -> tuple[Batch, GraphTensors]:
+    """Hide objects from the encoder, which would otherwise learn them all and leave R with nothing to do.
+
+    Some objects become strangers, known by their links alone, as one that a user adds to the graph will be.
+    In some examples all objects reach the model through the graph only.
+    """
+    device = graph.kinds.device
+    objects = graph.kinds == KINDS.index("object")
+    strangers = objects & (
+        torch.rand(len(objects), device=device) < _STRANGERS * torch.rand(1, device=device)
+    )
+    hidden = strangers | (objects & (torch.rand(len(batch.rows), 1, 1, device=device) < _GRAPH_ONLY))
+    return batch._replace(rows=batch.rows * ~hidden), graph._replace(identities=graph.identities * ~strangers)
