@@ -16,7 +16,7 @@ def decode_with_pyav(path: Path, index: VideoIndex) -> Decoded:
     with open_video(path) as (file, stream):
         stream.thread_type = "AUTO"
         for count, frame in enumerate(frames_of(file, stream)):
-            if index.origin is None or frame.pts is None:
+            if index.origin is None or frame.time is None:
                 seconds = float(index.times[min(count, len(index.times) - 1)])
             else:
                 seconds = max(seconds, frame.time - index.origin)

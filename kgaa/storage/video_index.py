@@ -79,7 +79,7 @@ def open_video(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
         raise VideoError(f"{path}: the file is empty; copy or record it again")
     try:
         options = {"protocol_whitelist": "file"}
-        with av.open(f"file:{path.absolute()}", container_options=options, metadata_errors="ignore") as file:
+        with av.open(f"file:{path.absolute()}", container_options=options) as file:
             if file.format.name in _LISTS_OF_FILES or file.format.name.endswith("_pipe"):
                 raise VideoError(f"{path}: this is a playlist or a still picture; give a video file")
             stream = file.streams.best("video")
@@ -124,7 +124,7 @@ def _index_of(path: Path, _signature: object) -> VideoIndex:
         raise VideoError(f"{path}: {damage or 'it has no frames'}; copy or export it again")
 
     stamps, lengths, hidden = packets.T
-    if first.pts is None or np.isnan(stamps).any():
+    if first.time is None or np.isnan(stamps).any():
         origin, shown = None, hidden == 0
         stamps = np.cumsum(lengths) - lengths
     elif reordered and np.all(np.diff(stamps) >= 0):
