@@ -8,17 +8,21 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from kgaa.errors import KgaaError, VideoError
-    from kgaa.knowledge.files import check_graph, load_graph
+    from kgaa.knowledge.files import check_graph, graph_text, load_graph
     from kgaa.knowledge.graph import KnowledgeGraph
     from kgaa.pipeline.batch import detect_all, detect_objects, extract_all, extract_features
     from kgaa.pipeline.forecast import Forecaster, load
     from kgaa.pipeline.frames import read_frames
     from kgaa.pipeline.housekeeping import cache_info, prune_cache
+    from kgaa.results import Evaluation
+    from kgaa.training.evaluation.evaluate import evaluate
+    from kgaa.training.graphs import draft_graph
     from kgaa.training.train import train
     from kgaa.types import Detections, Features, Forecast, Step
 
 __all__ = [
     "Detections",
+    "Evaluation",
     "Features",
     "Forecast",
     "Forecaster",
@@ -30,8 +34,11 @@ __all__ = [
     "check_graph",
     "detect_all",
     "detect_objects",
+    "draft_graph",
+    "evaluate",
     "extract_all",
     "extract_features",
+    "graph_text",
     "load",
     "load_graph",
     "prune_cache",
@@ -42,12 +49,15 @@ __all__ = [
 # Names are imported on first use, so that `kgaa --help` and warm runs do not wait for torch.
 _HOMES = {
     "errors": ("KgaaError", "VideoError"),
-    "knowledge.files": ("check_graph", "load_graph"),
+    "knowledge.files": ("check_graph", "graph_text", "load_graph"),
     "knowledge.graph": ("KnowledgeGraph",),
     "pipeline.batch": ("detect_all", "detect_objects", "extract_all", "extract_features"),
     "pipeline.forecast": ("Forecaster", "load"),
     "pipeline.frames": ("read_frames",),
     "pipeline.housekeeping": ("cache_info", "prune_cache"),
+    "results": ("Evaluation",),
+    "training.evaluation.evaluate": ("evaluate",),
+    "training.graphs": ("draft_graph",),
     "training.train": ("train",),
     "types": ("Detections", "Features", "Forecast", "Step"),
 }

@@ -4,7 +4,7 @@ import json
 import logging
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, TextIO
 
 import click
 
@@ -164,31 +164,78 @@ def anticipate(clip: str, as_json: bool, **options: Any) -> None:
     console.print(json.dumps(forecast.to_dict()) if as_json else forecast_text(forecast))
 
 
+def training_options(command: Any) -> Any:
+    """What ``train`` and ``evaluate --cross-validate`` share."""
+    options = [
+        click.argument("dataset"),
+        click.option("--fps", type=float, help="The rate at which the data set's files count frames."),
+        click.option(
+            "--input",
+            metavar="KIND",
+            help="features (default, if there are videos or feature files), labels, noisy-labels or sightings.",
+        ),
+        click.option("--preset", metavar="NAME", help="default, paper (as published) or graph-only."),
+        click.option(
+            "--graph", metavar="FILE", help="Your own knowledge graph. Default: one drafted from the labels."
+        ),
+        click.option("--no-knowledge", "knowledge", flag_value=False, default=True, help="Use no graph."),
+        click.option("--epochs", type=int, help="Default: the preset's."),
+        click.option("--width", type=int, help="The transformer's width. Default: the preset's."),
+        click.option("--train-videos", type=int, metavar="N", help="Use only N of the training videos."),
+        click.option(
+            "--rate", type=float, metavar="FPS", help="Feature rows a second, from videos. Default: 0.47."
+        ),
+        click.option("--seed", type=int, help="Default: 0."),
+        click.option("--force", is_flag=True, help="Replace a model that is already in --out."),
+        shared("backbone", "weights", "detector", *_RUNNING),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
 @main.command()
-@click.argument("dataset")
 @click.option("--out", required=True, metavar="DIR", help="Where to write the model.")
-@click.option("--fps", type=float, help="The rate at which the labels count frames.")
 @click.option(
     "--split", type=int, metavar="K", help="Train on this split's training videos. Default: all videos."
 )
-@click.option(
-    "--input", metavar="labels|sightings", help="The steps so far (default), or also simulated objects."
-)
-@graph_option
-@click.option("--no-knowledge", is_flag=True, help="Train plain FUTR, with no graph search.")
-@click.option("--epochs", type=int, help="Default: 40.")
-@click.option("--seed", type=int, help="Default: 0.")
 @click.option("--about", metavar="TEXT", help="The note that each of the model's forecasts carries.")
-@click.option("--force", is_flag=True, help="Replace a model that is already in --out.")
-@shared("device")
-def train(dataset: str, out: str, no_knowledge: bool, **options: Any) -> None:
-    """Train a model on timelines in the MS-TCN layout."""
-    given = {name: value for name, value in options.items() if value is not None}
-    model = kgaa.train(dataset, out, knowledge=not no_knowledge, progress=console.progress, **given)
+@training_options
+def train(dataset: str, out: str, **options: Any) -> None:
+    """Train a model on videos with annotations.csv, an MS-TCN folder or the Breakfast download.
+
+    After an interruption, the same command goes on where it stopped.
+    """
+    model = kgaa.train(dataset, out, progress=console.progress, **options)
     record = model.training
     console.print(
-        f"{out}: {len(model.labels)} actions from {record['videos']} videos, epoch {record['best_epoch']}"
+        f"{out}: {len(model.labels)} actions from the {model.input} of {record['videos']} videos, "
+        f"epoch {record['best_epoch']}"
     )
+
+
+@main.command()
+@click.option("--model", metavar="DIR", help="Score this model. It is never trained.")
+@click.option("--predictions", metavar="DIR", help="Score the forecasts in DIR/obs-ALPHA/VIDEO.txt.")
+@click.option("--cross-validate", is_flag=True, help="Train and score a model for each split.")
+@click.option("--split", type=int, metavar="K", help="Default: the model's own, or else all.")
+@click.option(
+    "--alpha", "alphas", type=float, multiple=True, help="The share observed. Default: 0.2 and 0.3."
+)
+@click.option("--observed", metavar="DIR", help="A recogniser's labels, in DIR/obs-ALPHA/VIDEO.txt.")
+@click.option("--save-predictions", metavar="DIR", help="Write the model's forecasts, for --predictions.")
+@json_option
+@click.option(
+    "--baseline", "baselines", multiple=True, metavar="NAME", help="Also train futr, paper or graph-only."
+)
+@click.option("--out", metavar="DIR", help="Keep the models of --cross-validate here, and reuse them.")
+@training_options
+def evaluate(dataset: str, as_json: bool, **options: Any) -> None:
+    """Score forecasts by the standard protocol, beside the baselines."""
+    from kgaa.reports.text import evaluation_text
+
+    evaluation = kgaa.evaluate(dataset, progress=console.progress, **options)
+    console.print(json.dumps(evaluation.to_dict()) if as_json else evaluation_text(evaluation))
 
 
 @main.group()
@@ -214,6 +261,18 @@ def check(file: str | None) -> None:
     checked = kgaa.load_graph(file)
     counts = ", ".join(f"{len(checked.of_kind(kind))} {kind}s" for kind in KINDS)
     console.print(f"{file or KITCHEN}: no mistakes ({counts}, {len(checked.edges)} edges)")
+
+
+@graph.command()
+@click.argument("dataset")
+@click.option(
+    "--out", type=click.File("x", "utf-8"), default="-", help="A new file to write. Default: print it."
+)
+@shared("cache")
+def draft(dataset: str, out: TextIO, cache: str | None) -> None:
+    """Write a first graph for a data set's actions, for you to edit and pass with --graph."""
+    text = kgaa.graph_text(kgaa.draft_graph(dataset, cache=cache))
+    out.write(f"# Drafted by kgaa from the actions' names. Edit it, and run `kgaa graph check`.\n{text}")
 
 
 @main.group()

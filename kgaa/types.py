@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,6 +49,14 @@ class Recipe:
     rate: float | None = None
     window: float | None = None
     prompt: tuple[str, ...] = ()
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> Self:
+        return cls(**{**stored, "prompt": tuple(stored["prompt"])})
+
+    def __str__(self) -> str:
+        rate = f", {self.rate:g} rows a second" if self.rate else ""
+        return f"{self.model} (weights {self.weights[:8]}, {self.preprocessing}{rate})"
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,7 +143,7 @@ class Step(Segment):
     """An action that is forecast."""
 
     confidence: float
-    """The model's probability that this action has this place in the order of the coming steps."""
+    """The probability that this action is really under way, at a moment between ``start`` and ``end``."""
 
 
 @dataclass(frozen=True, eq=False)

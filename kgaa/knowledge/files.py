@@ -2,10 +2,13 @@
 
 from os import PathLike
 from pathlib import Path
+from typing import Any
+
+import yaml
 
 from kgaa.errors import GraphError, cause
 from kgaa.knowledge.graph import KnowledgeGraph
-from kgaa.knowledge.parsing import Problem, parse_graph
+from kgaa.knowledge.parsing import FORMAT_VERSION, Problem, parse_graph
 
 KITCHEN = Path(__file__).with_name("kitchen.yaml")
 MAX_BYTES = 1_000_000
@@ -36,3 +39,14 @@ def _read(path: Path) -> tuple[KnowledgeGraph | None, list[Problem]]:
         return parse_graph(path.read_bytes(), str(path))
     except OSError as error:
         raise GraphError(f"{path}: cannot read the graph ({cause(error)}); check the path") from error
+
+
+def graph_text(graph: KnowledgeGraph) -> str:
+    """The graph as a file that ``load_graph`` reads back."""
+    sections: dict[str, Any] = {"version": FORMAT_VERSION}
+    for node in graph.to_list():
+        name, kind = node.pop("name"), node.pop("kind")
+        sections.setdefault(f"{kind}s", {})[name] = {
+            key: list(value) if isinstance(value, tuple) else value for key, value in node.items()
+        }
+    return yaml.safe_dump(sections, default_flow_style=None, sort_keys=False, allow_unicode=True, width=110)

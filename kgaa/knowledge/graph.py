@@ -1,11 +1,14 @@
 """The knowledge graph (paper, section 3.3)."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self
 
+import numpy as np
+
 from kgaa.knowledge.names import fold
+from kgaa.types import Array
 
 Kind = Literal["object", "affordance", "action"]
 KINDS: tuple[Kind, ...] = ("object", "affordance", "action")
@@ -100,6 +103,15 @@ class KnowledgeGraph:
         offered = {name for thing in node.objects for name in self.nodes[self.index(thing)].affordances}
         joining = {name for name in offered if set(self.nodes[self.index(name)].tools) & set(node.tools)}
         return {self.index(name) for name in (action, *node.objects, *node.tools, *joining)}
+
+    def handled_by(self, actions: Sequence[str]) -> tuple[Array, Array]:
+        """Two (actions, nodes) masks: each action's objects, and its tools. An unknown action has none."""
+        objects, tools = np.zeros((2, len(actions), len(self)), bool)
+        for row, action in enumerate(actions):
+            if (position := self.find(action)) is not None:
+                objects[row, [self.index(name) for name in self.nodes[position].objects]] = True
+                tools[row, [self.index(name) for name in self.nodes[position].tools]] = True
+        return objects, tools
 
     def to_list(self) -> list[dict[str, Any]]:
         """The graph as JSON holds it."""

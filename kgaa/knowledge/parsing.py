@@ -139,7 +139,10 @@ class _Parser:
             for key, value in body.value:
                 pairs = self.pairs(value, f"the {kind} {key.value!r}", _FIELDS[kind])
                 fields = {name: self.words(words) for name, words in pairs}
-                yield from (_Entry(name, kind, fields) for name in self.words(key))
+                names = self.words(key)
+                if kind == "action" and names and isinstance(key, yaml.ScalarNode):
+                    names = [key]  # labels come from the user's data, commas and all
+                yield from (_Entry(name, kind, fields) for name in names)
 
     def claim_names(self, entries: list[_Entry]) -> None:
         """Every name, alias and prompt must mean one node."""

@@ -1,61 +1,81 @@
-"""From the queries' probabilities to one coherent order of steps."""
+"""From a probability for each action at each future time to a list of steps."""
 
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple, Self
+from dataclasses import dataclass
 
 import numpy as np
 
 from kgaa.types import Array
 
-_BEAM = 32
-_UNHEARD_OF = 3.0
-"""The cost, in nats, of something that no training video showed. The queries can still insist on it."""
+TICKS = 200
+"""The time remaining is decoded in this many equal parts."""
+
+_HORIZONS = np.array([0.1, 0.2, 0.3, 0.5, 1.0])
+_RARITY_FLOOR = 0.1
+_PEAKS = 0.3
+"""How strongly each action is drawn to its likeliest time, so that it shows as a step."""
+_SWITCH = 0.03
+_UNHEARD_OF = 1.0
+"""The costs, in nats, of starting a step, and of following one with an action that never followed it."""
+_CONTENDERS = 3
 
 
-class Precedents(NamedTuple):
-    """What the training videos showed of the order of actions. NONE, the class after the last, ends each."""
+@dataclass(frozen=True, eq=False)
+class Decoder:
+    """What the training videos showed, and how to weigh it."""
 
-    runs: Array
-    """(runs, 3) every three classes that came one after another."""
-    together: Array
-    """(classes, classes) whether two actions were ever in one video."""
+    follows: Array
+    """(classes, classes) whether the column's action ever came straight after the row's."""
+    usual: Array
+    """(parts + 1, classes) the mean seconds that each action has taken by each point of an activity."""
+    balance: float
+    """0 picks the likeliest action at each time. 1 values every action's recall alike, as MoC does."""
+    slope: float = 1.0
+    offset: float = 0.0
+    """Calibrate the logit of a step's confidence."""
 
-    @classmethod
-    def of(cls, orders: Iterable[Sequence[int]], classes: int) -> Self:
-        runs: set[tuple[int, int, int]] = set()
-        together = np.zeros((classes, classes), bool)
-        for order in orders:
-            padded = [classes, *order, classes]
-            runs.update(zip(padded, padded[1:], padded[2:], strict=False))
-            together[np.ix_(order, order)] = True
-        return cls(np.array(sorted(runs), np.int32), together)
+    def usual_between(self, shares: Array) -> Array:
+        """(len(shares) - 1, classes) the usual seconds of each action between points of the activity."""
+        return np.diff(interpolated(self.usual, np.linspace(0, 1, len(self.usual)), shares), axis=0)
 
-    def costs(self, order: list[int]) -> Array:
-        """(classes + 1,) what it costs to go on from ``order`` with each action, or to end with NONE."""
-        unheard = np.zeros(len(self.together) + 1)
-        for length in range(1, min(len(order), 2) + 1):
-            followers = self.runs[(self.runs[:, 2 - length : 2] == order[-length:]).all(axis=1), 2]
-            unheard += np.bincount(followers, minlength=len(unheard)) == 0
-        unheard[:-1] += ~self.together[order].all(axis=0)
-        unheard[order[-1] if order else -1] = np.inf  # no step repeats, and there is at least one
-        return _UNHEARD_OF * unheard
+    def path(self, probabilities: Array, alpha: float) -> Array:
+        """The class at each tick, from (ticks, classes) probabilities for all that follows ``alpha``."""
+        gains = probabilities * self._rarity(alpha, len(probabilities)) ** self.balance + 1e-12
+        gains *= (gains / gains.max(axis=0)) ** _PEAKS
+        contenders = np.unique(np.argsort(-gains, axis=1)[:, :_CONTENDERS])
+        scores = np.log(gains[:, contenders])
+        costs = _SWITCH + _UNHEARD_OF * ~self.follows[np.ix_(contenders, contenders)]
+        np.fill_diagonal(costs, 0)
+        best, came_from = scores[0], []
+        for row in scores[1:]:  # Viterbi
+            options = best[:, None] - costs
+            came_from.append(options.argmax(axis=0))
+            best = options.max(axis=0) + row
+        path = [best.argmax()]
+        for sources in reversed(came_from):
+            path.append(sources[path[-1]])
+        return contenders[path[::-1]]
+
+    def confidence(self, probability: Array) -> Array:
+        return 1 / (1 + np.exp(-self.slope * logit(probability) - self.offset))
+
+    def _rarity(self, alpha: float, ticks: int) -> Array:
+        """(ticks, classes) what a right tick adds to its action's recall, over the horizons that hold it.
+
+        Without this a short step, whose time is never certain, would always lose to a long one.
+        """
+        totals = self.usual_between(np.append(alpha, alpha + _HORIZONS)).cumsum(axis=0) + 1e-9
+        worth = 1 / (totals + _RARITY_FLOOR * totals.mean(axis=1, keepdims=True))
+        ahead = (np.arange(ticks) + 0.5) / ticks * (1 - alpha)
+        return (ahead[:, None] < _HORIZONS) @ worth
 
 
-def best_order(log_probabilities: Array, precedents: Precedents) -> list[int]:
-    """The likeliest steps, given (queries, classes + 1) log probabilities whose last class is NONE.
+def logit(probability: Array) -> Array:
+    clipped = probability.clip(1e-4, 1 - 1e-4)
+    return np.log(clipped / (1 - clipped))
 
-    The queries decode side by side, so their separate best guesses can repeat a step, mix two dishes or
-    stop halfway. A beam search keeps the order that the queries and the training videos support together.
-    """
-    none = log_probabilities.shape[1] - 1
-    rows = np.vstack([log_probabilities, np.zeros(none + 1)])
-    none_from = rows[::-1, none].cumsum()[::-1]
-    beam: list[tuple[float, list[int]]] = [(0.0, [])]
-    ended: list[tuple[float, list[int]]] = []
-    for row, all_none in zip(rows, none_from, strict=True):
-        scores = np.stack([score - precedents.costs(order) for score, order in beam])
-        ended += [(scores[i, none] + all_none, order) for i, (_, order) in enumerate(beam)]
-        going_on = scores[:, :none] + row[:none]
-        best = (divmod(int(flat), none) for flat in np.argsort(-going_on, axis=None, kind="stable")[:_BEAM])
-        beam = [(going_on[i, action], [*beam[i][1], action]) for i, action in best]
-    return max(ended, key=lambda candidate: candidate[0])[1]
+
+def interpolated(rows: Array, places: Array, wanted: Array) -> Array:
+    """``np.interp`` for a table with one row at each of ``places``."""
+    position = np.interp(wanted, places, np.arange(len(places)))
+    below = position.astype(int).clip(max=len(places) - 2)
+    return rows[below] + (position - below)[:, None] * (rows[below + 1] - rows[below])

@@ -19,7 +19,9 @@ class Layer(nn.Module):
         self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(3 if decoder else 2))
         self.dropout = nn.Dropout(dropout)
 
-    def forward(self, x: Tensor, r: Tensor | None, valid: Tensor, memory: Tensor | None = None) -> Tensor:
+    def forward(
+        self, x: Tensor, r: Tensor | None, valid: Tensor | None, memory: Tensor | None = None
+    ) -> Tensor:
         """``valid`` marks the observed rows: those of ``x`` in the encoder, of ``memory`` in the decoder."""
         x = self.norms[0](x + self.dropout(self.self_attention(x, x, r, valid if memory is None else None)))
         if self.cross_attention is not None:
@@ -32,8 +34,14 @@ class Prediction(NamedTuple):
     """a_obs as logits, (B, T, classes)."""
     actions: Tensor
     """a_pred as logits, (B, queries, classes + 1). Query i is future step i; the last class is NONE."""
+    durations: Tensor
+    """d_pred as logits, (B, queries)."""
     queries: Tensor
-    """The decoder's output, (B, queries, width), from which ``Futr.timing`` reads times."""
+    """The decoder's output, (B, queries, width)."""
+
+    def shares(self, steps: Tensor) -> Tensor:
+        """Each query's share of the time, among those that ``steps`` (B, queries) marks as before NONE."""
+        return self.durations.masked_fill(~steps, -torch.inf).softmax(1)
 
 
 class Futr(nn.Module):
@@ -47,48 +55,32 @@ class Futr(nn.Module):
         encoder_layers: int,
         decoder_layers: int,
         queries: int,
-        max_rows: int,
+        rows: int,
         dropout: float,
     ) -> None:
         super().__init__()
         self.none = classes
         self.w_f = nn.Linear(inputs, width)
-        self.positions = nn.Parameter(0.1 * torch.randn(max_rows, width))
-        self.clock = nn.Linear(1, width, bias=False)
-        nn.init.normal_(self.clock.weight, std=0.03)
+        self.positions = nn.Parameter(0.1 * torch.randn(rows, width))
         self.queries = nn.Parameter(torch.randn(queries, width))
         self.f_e = nn.ModuleList(Layer(width, heads, dropout, decoder=False) for _ in range(encoder_layers))
         self.f_d = nn.ModuleList(Layer(width, heads, dropout, decoder=True) for _ in range(decoder_layers))
         self.f_obs = nn.Linear(width, classes)
         self.f_act = nn.Linear(width, classes + 1)
-        self.f_dur = nn.Linear(width, classes + 1)
-        self.f_remaining = nn.Sequential(nn.Linear(width + classes, width), nn.ReLU(), nn.Linear(width, 1))
+        self.f_dur = nn.Linear(width, 1)
 
     def embed(self, rows: Tensor) -> Tensor:
         """x^0 = W_f x^f, followed by FUTR's ReLU."""
         return self.w_f(rows).relu()
 
-    def place(self, embedded: Tensor, times: Tensor, valid: Tensor) -> Tensor:
-        """Add learned positions, counted back from the newest row, and the time since the clip began."""
-        age = valid.sum(1, keepdim=True) - valid.cumsum(1)
-        return embedded + nn.functional.embedding(age, self.positions) + self.clock(times.log1p()[..., None])
+    def place(self, embedded: Tensor) -> Tensor:
+        return embedded + self.positions[: embedded.shape[1]]
 
-    def forward(self, x: Tensor, valid: Tensor, r_e: Tensor | None, r_d: Tensor | None) -> Prediction:
+    def forward(self, x: Tensor, valid: Tensor | None, r_e: Tensor | None, r_d: Tensor | None) -> Prediction:
         """From the output of ``place``. ``r_e`` and ``r_d`` are None for plain FUTR."""
         for layer in self.f_e:
             x = layer(x, r_e, valid)
         q = self.queries.expand(len(x), -1, -1)
         for layer in self.f_d:
             q = layer(q, r_d, valid, memory=x)
-        return Prediction(self.f_obs(x), self.f_act(q), q)  # equation 1, a_pred
-
-    def timing(self, queries: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
-        """Each step's share of the time remaining (equation 1, d_pred), and that time in log seconds.
-
-        Both are read for the given ``actions`` (B, queries), which are NONE after the last step: frying
-        takes longer than salting, whichever of the two comes second.
-        """
-        lengths = self.f_dur(queries).gather(2, actions[..., None])[..., 0]
-        shares = lengths.masked_fill(actions == self.none, -torch.inf).softmax(1)
-        counts = nn.functional.one_hot(actions, self.none + 1)[..., :-1].sum(1)
-        return shares, self.f_remaining(torch.cat([queries.mean(1), counts], 1))[:, 0]
+        return Prediction(self.f_obs(x), self.f_act(q), self.f_dur(q)[..., 0], q)  # equation 1

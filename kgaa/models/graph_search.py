@@ -1,11 +1,15 @@
 """Visual concept extraction (paper, section 3.3), for a whole batch at once."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from kgaa.knowledge.graph import KINDS, KnowledgeGraph
+
+LINK_KINDS = 2
 
 
 class GraphTensors(NamedTuple):
@@ -16,15 +20,25 @@ class GraphTensors(NamedTuple):
     kinds: Tensor
     identities: Tensor
     """(N,) 1 + the node's position in the training graph, or 0 for a node that is new."""
+    actions: Tensor
+    """(classes,) each class's node, or N if this graph lacks it."""
+    links: Tensor
+    """(2, classes, classes) the other actions that share an object with each, and that share a tool."""
 
     @classmethod
-    def of(cls, graph: KnowledgeGraph, trained: KnowledgeGraph, device: str = "cpu") -> Self:
+    def of(
+        cls, graph: KnowledgeGraph, trained: KnowledgeGraph, labels: Sequence[str], device: str = "cpu"
+    ) -> Self:
         leads_to = torch.zeros(len(graph), len(graph))
         leads_to[[edge.source for edge in graph.edges], [edge.target for edge in graph.edges]] = 1
         known = {graph.find(name): position + 1 for position, name in enumerate(trained.names)}
         identities = torch.tensor([known.get(position, 0) for position in range(len(graph))])
         kinds = torch.tensor([KINDS.index(node.kind) for node in graph.nodes])
-        return cls(leads_to.to(device), kinds.to(device), identities.to(device))
+        actions = torch.tensor([len(graph) if (at := graph.find(name)) is None else at for name in labels])
+        things = torch.tensor(np.stack(graph.handled_by(labels))).float()
+        links = ((things @ things.mT > 0) & ~torch.eye(len(labels), dtype=torch.bool)).float()
+        links /= links.sum(2, keepdim=True).clamp(min=1).sqrt()
+        return cls(*(tensor.to(device) for tensor in (leads_to, kinds, identities, actions, links)))
 
 
 class Context(NamedTuple):
@@ -36,6 +50,13 @@ class Context(NamedTuple):
     """(B, T, N) f_I before its sigmoid, at each step."""
     candidates: Tensor
     """(B, T, N) c_C at each step."""
+    strengths: Tensor
+    """(B, N) a seed's score, the importance of a node that was expanded, and 0 for the others."""
+
+    @property
+    def counts(self) -> Tensor:
+        """(B,) how many nodes are active."""
+        return (self.reached >= 0).sum(1)
 
 
 class GraphSearch(nn.Module):
@@ -58,11 +79,11 @@ class GraphSearch(nn.Module):
         """``seeds`` (B, N) holds the scores of the first active nodes; ``visual`` is (B, visual width)."""
         linked = torch.maximum(graph.leads_to, graph.leads_to.T)
         nodes = self._describe(graph, linked)
-        messages = self.message(nodes)
+        messages, weights = self.message(nodes), linked / linked.sum(1, keepdim=True).clamp(min=1).sqrt()
 
         def heard(strength: Tensor) -> Tensor:
             """What each node gets from its active neighbours."""
-            return linked @ (strength[..., None] * messages) / linked.sum(1, keepdim=True).clamp(min=1).sqrt()
+            return weights @ (strength[..., None] * messages)
 
         active = seeds > 0  # c_A^0 = f_OD(V)
         seen = seeds @ nodes / active.sum(1, keepdim=True).clamp(min=1).sqrt()
@@ -87,7 +108,7 @@ class GraphSearch(nn.Module):
         around = heard(strength) + torch.stack([seeds, strength], 2) @ self.strength
         chosen = nn.functional.embedding(order, nodes)  # unlike indexing, its gradient repeats exactly
         vectors = self.f_c(chosen, around[videos, order], scene) * active[videos, order, None]
-        return Context(vectors, reached, torch.stack(all_logits, 1), torch.stack(all_candidates, 1))
+        return Context(vectors, reached, torch.stack(all_logits, 1), torch.stack(all_candidates, 1), strength)
 
     def _describe(self, graph: GraphTensors, linked: Tensor) -> Tensor:
         """A vector for each node, from its kind, its neighbours and what was learnt about it."""

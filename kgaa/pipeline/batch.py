@@ -12,7 +12,8 @@ from kgaa.knowledge.files import GraphSource, load_graph
 from kgaa.pipeline.features import FeatureStage
 from kgaa.pipeline.objects import ObjectStage
 from kgaa.pipeline.settings import Options, Settings, StrPath, settings_from
-from kgaa.storage.folders import export_features, export_names, videos_in
+from kgaa.storage.feature_files import export_features
+from kgaa.storage.folders import export_names, videos_in
 from kgaa.types import Detections, Features
 
 log = logging.getLogger("kgaa")

@@ -5,25 +5,22 @@ import hashlib
 import numpy as np
 import torch
 
-from kgaa.knowledge.graph import KnowledgeGraph
-from kgaa.models.graph_search import Context, GraphTensors
-from kgaa.models.kg_futr import Batch, KgFutr
+from kgaa.models.graph_search import Context
+from kgaa.pipeline.predictor import Predictor
 from kgaa.storage.cache import Cache
-from kgaa.storage.checkpoint import Checkpoint
 from kgaa.storage.files import key_of
 from kgaa.storage.hdf5 import Stored, read_or_compute
 from kgaa.types import Observation
 
 
 class ContextStage:
-    def __init__(self, model: KgFutr, checkpoint: Checkpoint, graph: KnowledgeGraph, cache: Cache) -> None:
-        self._model, self._graph, self._cache = model, graph, cache
-        self._tensors = GraphTensors.of(graph, checkpoint.graph)
-        self._key = key_of(checkpoint.digest(), graph.to_list())
+    def __init__(self, predictor: Predictor, cache: Cache) -> None:
+        self._predictor, self._graph, self._cache = predictor, predictor.graph, cache
+        self._key = key_of(predictor.checkpoint.digest(), predictor.graph.to_list())
 
     def __call__(self, observation: Observation) -> Context:
         def search() -> Stored:
-            context = self._model.search(Batch.of([observation]), self._tensors)
+            context = self._predictor.search(observation)
             return {name: tensor.numpy() for name, tensor in context._asdict().items()}, {}
 
         arrays = observation.times, observation.values, observation.seeds

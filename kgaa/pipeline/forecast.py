@@ -3,27 +3,22 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Unpack
 
-import numpy as np
-import torch
-
-from kgaa.errors import ModelError, OptionError, cause
+from kgaa.errors import OptionError
 from kgaa.knowledge.files import GraphSource, load_graph
 from kgaa.knowledge.names import is_background
-from kgaa.models.decoding import Precedents, best_order
-from kgaa.models.kg_futr import Batch, Dimensions, KgFutr
 from kgaa.pipeline.context import ContextStage
-from kgaa.pipeline.features import FeatureStage
-from kgaa.pipeline.objects import ObjectStage
-from kgaa.pipeline.observation import Observer
+from kgaa.pipeline.predictor import Predictor
 from kgaa.pipeline.rows import observed_until
 from kgaa.pipeline.settings import Options, StrPath, check_range, settings_from
+from kgaa.pipeline.sources import Sources, is_feature_file, rows_until
 from kgaa.pipeline.statements import Steps, stated_objects, stated_steps
 from kgaa.storage.checkpoint import load_checkpoint
 from kgaa.storage.files import shipped
-from kgaa.types import Detections, Forecast, Observation, Segment, Step
+from kgaa.types import Detections, Features, Forecast, Observation, Segment, Step, Video
 
 DEFAULT_BETA = 0.5
 
@@ -76,24 +71,16 @@ class Forecaster:
         self.name = folder.resolve().name
         self.checkpoint = checkpoint = load_checkpoint(folder)
         self.graph = checkpoint.graph if graph is None else load_graph(graph)
-        try:
-            # The network is small, so it stays on the CPU, where its results repeat exactly.
-            with torch.random.fork_rng(devices=[]):
-                self.network = KgFutr(Dimensions(**checkpoint.dimensions)).eval().requires_grad_(False)
-            self.network.load_state_dict(
-                {name: torch.tensor(array) for name, array in checkpoint.tensors.items()}
-            )
-        except (TypeError, RuntimeError) as error:
-            raise ModelError(
-                f"{folder}: the weights do not fit model.json ({cause(error)}); copy it again"
-            ) from error
-        self.observer = Observer(self.graph, checkpoint.graph, self.network.size.max_rows)
-        self._features = FeatureStage(self._settings)
-        self._objects = ObjectStage(self._settings, self.graph, every_frame, threshold)
+        self.predictor = Predictor(checkpoint, self.graph, str(folder))
+        self._sources = Sources(
+            self._settings, self.graph, checkpoint.recipes, every_frame=every_frame, threshold=threshold
+        )
+        self._reads_pictures = checkpoint.input in ("features", "sightings")
+        self._reads_objects = checkpoint.input == "sightings" or "objects" in checkpoint.recipes
 
     @cached_property
     def _context(self) -> ContextStage:
-        return ContextStage(self.network, self.checkpoint, self.graph, self._settings.cache)
+        return ContextStage(self.predictor, self._settings.cache)
 
     def anticipate(
         self,
@@ -110,29 +97,44 @@ class Forecaster:
 
         ``beta`` (default 0.5) is the share of the whole activity to forecast, and ``alpha`` the share that
         has been observed, if that is known. ``horizon`` asks in seconds instead. ``objects`` are known to
-        be there, and ``observed`` is a steps file or a list of ``(action, start, end)``.
+        be there, and ``observed`` is a steps file or a list of ``(action, start, end)``. For a model that
+        was trained on feature files, ``clip`` may be such a file.
         """
         reach = Reach(beta, alpha, horizon)
         names, steps = stated_objects(objects, self.graph), stated_steps(observed, Path(clip), self.graph)
-        video = self._settings.cache.video(Path(clip))
-        now = observed_until(video, until)
+        if names and not self._reads_objects:
+            raise OptionError(
+                f"{self.name} was trained without objects and cannot use --objects; leave it out"
+            )
+        now, features, detections = self._look(Path(clip), until)
         steps = [step for step in steps if step.start < now]
         self._check_known(steps)
         models = {"forecast": self.name, "about": self.checkpoint.about}
-        features = detections = None
-        if self.checkpoint.input == "sightings":
-            features, detections = self._features(video, until), self._objects(video, until)
-            models |= {"features": features.recipe.model, "detector": detections.recipe.model}
-        elif names:
-            raise OptionError(
-                f"{self.name} was trained on steps alone and cannot use --objects; leave it out"
-            )
+        for role, seen in {"features": features, "detector": detections}.items():
+            if seen is not None:
+                models[role] = seen.recipe.model
 
-        observation = self.observer.observe(now, features, detections, names, steps)
-        if observation.objects or any(not is_background(step.action) for step in steps):
+        features = features and self.predictor.first_pass(features)
+        observation = self.predictor.observer.observe(now, features, detections, names, steps)
+        stated = any(not is_background(step.action) for step in steps)
+        if observation.objects or stated or self.checkpoint.input == "features":
             return replace(self.forecast(observation, reach), models=models)
         ahead = reach.seconds(now, now / alpha) if alpha else horizon or 0.0
         return Forecast(now, round(ahead, 3), models=models, reason=_why_not(detections))
+
+    def _look(self, clip: Path, until: float | None) -> tuple[float, Features | None, Detections | None]:
+        """Where the observation ends, and what the model needs of the clip up to there."""
+        if is_feature_file(clip) and self.checkpoint.input == "features":
+            if self._reads_objects:
+                raise OptionError(f"{clip}: {self.name} also looks for objects; give the video itself")
+            features = self._sources.feature_file(clip)
+            now = observed_until(Video(clip, "", float(features.times[-1]), None, ()), until)
+            return now, rows_until(features, now, clip), None
+        return (
+            observed_until(self._settings.cache.video(clip), until),
+            self._sources.features(clip, until) if self._reads_pictures else None,
+            self._sources.detections(clip, until) if self._reads_objects else None,
+        )
 
     def _check_known(self, steps: list[Segment]) -> None:
         """A step that is in the graph but was in no training video means little to the model."""
@@ -143,33 +145,23 @@ class Forecaster:
 
     def forecast(self, observation: Observation, reach: Reach) -> Forecast:
         """The model's answer to an observation."""
-        network, labels = self.network, self.checkpoint.labels
-        context = self._context(observation) if network.size.knowledge else None
-        prediction = network(Batch.of([observation]), context)
-        log_probabilities = prediction.actions[0].log_softmax(1).numpy()
-        order = best_order(log_probabilities, Precedents(**self.checkpoint.precedents))
-        actions = torch.tensor([order + [len(labels)] * (network.size.queries - len(order))])
-        shares, log_remaining = network.futr.timing(prediction.queries, actions)
-
         now = float(observation.times[-1])
-        length = now / reach.alpha if reach.alpha else now + float(log_remaining.exp())
-        horizon = max(round(reach.seconds(now, length), 3), 0.001)
-        ends = now + (length - now) * shares[0, : len(order)].double().cumsum(0).numpy()
+        context = self._context(observation) if self.predictor.network.size.knowledge else None
+        future = self.predictor.future(observation, now / reach.alpha if reach.alpha else None, context)
+        horizon = max(round(reach.seconds(now, future.length), 3), 0.001)
         last = round(now + horizon, 6)
-        ends[-1] = np.inf if is_background(labels[order[-1]]) else length  # idleness goes on past the end
-        bounds = [now, *(last if end > last - 0.001 else max(round(end, 3), now) for end in ends.tolist())]
-        steps = tuple(
-            Step(
-                labels[action],
-                bounds[i],
-                bounds[i + 1],
-                round(float(np.exp(log_probabilities[i, action])), 3),
-            )
-            for i, action in enumerate(order)
-            if bounds[i] < bounds[i + 1]
+        steps = future.steps(last)
+        ends = [step.end for step in steps]
+        if is_background(steps[-1].action) and ends[-1] > future.length - 0.001:
+            ends[-1] = last  # idleness goes on past the end
+        bounds = [now, *(last if end > last - 0.001 else max(round(end, 3), now) for end in ends)]
+        shown = tuple(
+            Step(step.action, start, end, round(step.confidence, 3))
+            for step, (start, end) in zip(steps, pairwise(bounds), strict=True)
+            if start < end
         )
         paths = () if context is None else self._context.paths(context)
-        return Forecast(now, horizon, steps, observation.objects, paths, length=length)
+        return Forecast(now, horizon, shown, observation.objects, paths, length=future.length)
 
 
 def _why_not(detections: Detections | None) -> str:

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from kgaa.models.detector import Detector
 
 DEFAULT_DETECTOR = "IDEA-Research/grounding-dino-tiny"
+HUB_NAME = r"\w[\w.-]*/\w[\w.-]*"
 FLOOR = 0.05
 """Detections are stored down to this score, and the threshold is applied on reading."""
 
@@ -107,7 +108,7 @@ class ObjectStage:
     def _fetch(self, name: str) -> Path:
         if Path(name).expanduser().is_dir():
             return Path(name).expanduser()
-        if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name):
+        if not re.fullmatch(HUB_NAME, name):
             raise ModelError(f"{name}: this is neither a folder nor a Hugging Face name; check --detector")
         return hub_folder(name, self._settings.cache, needs="*processor_config.json")
 

@@ -1,32 +1,64 @@
 """Turns all that is known at one instant into what the model reads. Training and forecasts both use it."""
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from kgaa.knowledge.graph import KnowledgeGraph
-from kgaa.pipeline.features import window_ends
-from kgaa.pipeline.rows import SECOND
+from kgaa.models.kg_futr import Dimensions
 from kgaa.types import Array, Detections, Features, Observation, Segment
 
 STATED = 1.0
-STATED_EARLIER_IN_WINDOW = 0.8
 SEEN = 0.6
-"""The networks' scores are scaled by this, so that the model can tell them from what the user states."""
+"""Pretrained networks' scores are scaled by this, so that the model can tell them from what is stated."""
+
+_NEWEST_SHARE = 0.01
+_SURE, _SURE_SECONDS = 0.5, 1.0
+"""An action seeds the search once it has been recognised above this score for this long."""
+
+
+class Sightings(NamedTuple):
+    """The evidence for ``Observer.observe``."""
+
+    features: Features | None
+    detections: Detections | None
+    objects: list[str]
+    steps: list[Segment]
+
+
+def overlaps(edges: Array, starts: Array, ends: Array) -> Array:
+    """(windows, spans) the share of each window between ``edges`` that each span covers."""
+    shared = np.minimum(edges[1:, None], ends) - np.maximum(edges[:-1, None], starts)
+    return (shared.clip(0) / (edges[1:] - edges[:-1])[:, None]).astype(np.float32)
 
 
 class Observer:
-    """Gives each window one score for each node that the model was trained with.
+    """Gives each window one score for each node that the model was trained with, its actions first.
 
-    ``graph`` may differ from ``trained``, the model's own. Nodes are matched by name and alias; a node
-    that is new acts through the graph search alone.
+    Windows narrow towards the present, so that a few rows hold a clip of any length. ``graph`` may differ
+    from ``trained``, the model's own: nodes are matched by name and alias, and a node that is new acts
+    through the graph search alone.
     """
 
-    def __init__(self, graph: KnowledgeGraph, trained: KnowledgeGraph, max_rows: int) -> None:
-        self._graph, self._max_rows = graph, max_rows
-        positions = (graph.find(name) for name in trained.names)
-        self._columns = np.array([len(graph) if position is None else position for position in positions])
+    def __init__(
+        self,
+        graph: KnowledgeGraph,
+        trained: KnowledgeGraph,
+        labels: Sequence[str],
+        size: Dimensions,
+        recognises: bool = False,
+    ) -> None:
+        """``recognises`` says that class scores come from the model's own first pass."""
+        self._graph, self._size, self._trust = graph, size, STATED if recognises else SEEN
+        self._reads_values = recognises and size.rate is not None
+        classes = {trained.index(label) for label in labels}
+        names = [*labels, *(name for at, name in enumerate(trained.names) if at not in classes)]
+        self._columns = np.array([len(graph) if (at := graph.find(name)) is None else at for name in names])
+        self._actions = np.array([node.kind == "action" for node in graph.nodes] + [False])
+        self._shares = 1 - np.append(np.geomspace(1, _NEWEST_SHARE, size.rows), 0)
         self._class_nodes = lru_cache(maxsize=4)(self._map_classes)
 
     def observe(
@@ -38,50 +70,57 @@ class Observer:
         steps: Sequence[Segment] = (),
     ) -> Observation:
         """``features`` and ``detections`` end at ``until``. ``steps`` may go on: the rest is ignored."""
-        ends = window_ends(until) / SECOND
-        times = ends[::-1][:: -(-len(ends) // self._max_rows)][::-1].copy()  # long clips get wider windows
-        starts = np.append(0, times[:-1])
-        values = np.zeros((len(times), len(self._graph) + 1), np.float32)  # the last column stays empty
-        seeds = np.zeros(len(self._graph), np.float32)
+        edges = self._edges(until)
+        values = np.zeros((len(edges) - 1, len(self._graph) + 1), np.float32)  # the last column stays empty
+        seeds = np.zeros(len(self._graph) + 1, np.float32)
 
-        if features is not None:
-            classes, nodes = self._class_nodes(features.classes)
-            scores = _mean_in_windows(
-                features.class_scores[:, classes], np.searchsorted(features.times, times, "right")
-            )
-            np.add.at(values.T, nodes, SEEN * scores.T)
+        if features is not None and features.classes:
+            classes, to_nodes = self._class_nodes(features.classes)
+            scores = features.class_scores[:, classes].astype(np.float32) @ to_nodes
+            bounds = np.concatenate([[0], features.times[:-1], [until]])
+            if not self._reads_values:
+                values += self._trust * overlaps(edges, bounds[:-1], bounds[1:]) @ scores
+            sure = (bounds[1:] - bounds[:-1]) @ (scores > _SURE) * self._actions
+            seeds += self._trust * -np.expm1(-sure / 2) * (sure >= min(_SURE_SECONDS, until / 2))
         confirmed = {} if detections is None else detections.confirmed
-        if detections is not None:
+        if detections is not None and confirmed:
             names, table = detections.by_frame
-            means = SEEN * _mean_in_windows(table, np.searchsorted(detections.inspected, times))
+            means = (
+                SEEN
+                * overlaps(edges, detections.inspected, np.append(detections.inspected[1:], until))
+                @ table
+            )
             for name, score in confirmed.items():
                 node = self._graph.index(name)
                 values[:, node] = np.maximum(values[:, node], means[:, names.index(name)])
                 seeds[node] = SEEN * score
         for name in objects:
             values[:, self._graph.index(name)] = seeds[self._graph.index(name)] = STATED
-        for step in steps:
-            if step.start < until:
-                node = self._graph.index(step.action)
-                overlaps = (step.start < times) & (step.end > starts)
-                scores = overlaps * np.where(step.end >= times, STATED, STATED_EARLIER_IN_WINDOW)
-                values[:, node], seeds[node] = np.maximum(values[:, node], scores), STATED
-        return Observation(
-            times, values[:, self._columns], seeds, tuple(dict.fromkeys([*objects, *confirmed]))
-        )
+        if steps := [step for step in steps if step.start < until]:
+            nodes = [self._graph.index(step.action) for step in steps]
+            covered = overlaps(edges, *np.array([(step.start, step.end) for step in steps]).T)
+            values *= (
+                1 - covered.sum(axis=1, keepdims=True).clip(max=1) * self._actions
+            )  # stated, not guessed
+            np.add.at(values.T, nodes, STATED * covered.T)
+            seeds[nodes] = STATED
 
-    def _map_classes(self, classes: tuple[str, ...]) -> tuple[list[int], list[int]]:
-        """The backbone's classes that the graph has an alias for, and their nodes."""
+        rows = values[:, self._columns]
+        if features is not None and self._reads_values:
+            newest = (np.searchsorted(features.times, edges[1:] + 1e-6) - 1).clip(0)
+            rows = np.asarray(features.values[newest], np.float32)
+        return Observation(edges[1:], rows, seeds[:-1], tuple(dict.fromkeys([*objects, *confirmed])))
+
+    def _edges(self, until: float) -> Array:
+        if self._size.rate is None:
+            return until * self._shares
+        return np.linspace(0, until, 1 + min(math.ceil(until * self._size.rate), self._size.rows))
+
+    def _map_classes(self, classes: tuple[str, ...]) -> tuple[Array, Array]:
+        """The classes that the graph has a name or an alias for, and a matrix from those to their nodes."""
         known = {
-            number: node
-            for number, name in enumerate(classes)
-            if (node := self._graph.find(name)) is not None
+            number: at for number, name in enumerate(classes) if (at := self._graph.find(name)) is not None
         }
-        return list(known), list(known.values())
-
-
-def _mean_in_windows(rows: Array, counts: Array) -> Array:
-    """Window i's mean of the rows from ``counts[i - 1]`` to ``counts[i]``; with none, the row before."""
-    firsts = np.minimum(np.append(0, counts[:-1]), counts - 1)
-    sums = np.concatenate([np.zeros((1, rows.shape[1])), rows.cumsum(axis=0, dtype=np.float64)])
-    return (sums[counts] - sums[firsts]) / (counts - firsts)[:, None]
+        to_nodes = np.zeros((len(known), len(self._graph) + 1), np.float32)
+        to_nodes[range(len(known)), list(known.values())] = 1
+        return np.array(list(known), int), to_nodes

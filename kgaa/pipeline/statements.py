@@ -1,20 +1,17 @@
 """What the user states with ``--objects`` and ``--observed``, in the graph's names."""
 
 from collections.abc import Iterable
-from itertools import pairwise
 from os import PathLike
 from pathlib import Path
 
 from kgaa.errors import DataError, OptionError
 from kgaa.knowledge.graph import Kind, KnowledgeGraph
-from kgaa.knowledge.names import fold, look_up, suggestion
+from kgaa.knowledge.names import fold, is_background, look_up, suggestion
 from kgaa.pipeline.settings import StrPath
+from kgaa.storage.steps import in_order, read_steps
 from kgaa.types import Segment
 
 Steps = StrPath | Iterable[Segment | tuple[str, float, float]] | None
-
-_OVERLAP_SECONDS = 0.1
-"""Steps may overlap by this much, as rounded or inclusive end times do."""
 
 
 def stated_objects(objects: str | Iterable[str] | None, graph: KnowledgeGraph) -> list[str]:
@@ -29,8 +26,6 @@ def stated_objects(objects: str | Iterable[str] | None, graph: KnowledgeGraph) -
 def stated_steps(observed: Steps, video: Path, graph: KnowledgeGraph) -> list[Segment]:
     """The steps of a steps file, or of ``(action, start, end)`` values, in order of time."""
     if isinstance(observed, str | PathLike):
-        from kgaa.storage.steps import read_steps
-
         given = [(f"{observed}:{line}", step) for line, step in read_steps(Path(observed), video)]
         if not given:
             raise DataError(f"{observed}: it lists no steps; add some, or leave out --observed")
@@ -38,21 +33,17 @@ def stated_steps(observed: Steps, video: Path, graph: KnowledgeGraph) -> list[Se
         values = (step if isinstance(step, Segment) else Segment(*step) for step in observed or ())
         given = [(f"observed[{number}]", step) for number, step in enumerate(values)]
 
-    places: dict[Segment, str] = {}
+    named = []
     for where, step in given:
         if not 0 <= step.start < step.end:
             raise DataError(f"{where}: it runs from {step.start:g} to {step.end:g} s; correct its times")
+        if is_background(step.action) and graph.find(step.action) is None:
+            continue  # to a model that knows no idle time, it is a gap
         try:
-            places[Segment(_name(step.action, "action", graph), step.start, step.end)] = where
+            named.append((where, Segment(_name(step.action, "action", graph), step.start, step.end)))
         except LookupError as error:
             raise DataError(f"{where}: {error}") from None
-    steps = sorted(places, key=lambda step: (step.start, step.end))
-    for first, second in pairwise(steps):
-        if first.end > second.start + _OVERLAP_SECONDS:
-            raise DataError(
-                f"{places[second]}: it starts before {first.action} ends; let one step run at a time"
-            )
-    return steps
+    return in_order(named)
 
 
 def _name(word: str, kind: Kind, graph: KnowledgeGraph) -> str:

@@ -4,10 +4,18 @@ import textwrap
 from collections.abc import Sequence
 
 from kgaa.knowledge.names import is_background
+from kgaa.results import Evaluation
 from kgaa.types import CacheUsage, Detections, Features, Forecast
 
 _WIDTH = 100
 _MOST_PATHS = 8
+_METRICS = {
+    "moc": "MoC, %",
+    "accuracy": "Frame accuracy, %",
+    "edit": "Edit distance",
+    "next_action": "Next action, %",
+}
+_LENGTHS = {True: "given", False: "not given", None: ""}
 
 
 def forecast_text(forecast: Forecast) -> str:
@@ -42,6 +50,49 @@ def forecast_text(forecast: Forecast) -> str:
         _field("Note", forecast.models.get("about", "")),
     ]
     return "\n".join(lines)
+
+
+def evaluation_text(evaluation: Evaluation) -> str:
+    splits, alphas, betas = (evaluation.values_of(name) for name in ("split", "alpha", "beta"))
+
+    def cell(metric: str, system: str, given: bool | None, **where: float) -> str:
+        found = evaluation.mean(metric, system, given, **where)
+        if found is None:
+            return "-"
+        return f"{found[0]:.2f}" + (f" ±{found[1]:.1f}" if splits[1:] else "")
+
+    tested = "all videos" if splits == [None] else f"split {', '.join(map(str, splits))}"
+    lines = [
+        f"{evaluation.dataset}, {tested}, from {evaluation.input}."
+        + " ± is the deviation over splits." * bool(splits[1:])
+    ]
+    for metric, title in _METRICS.items():
+        rows = [
+            (
+                system,
+                _LENGTHS[given],
+                f"{alpha:g}",
+                *(cell(metric, system, given, alpha=alpha, beta=beta) for beta in betas),
+            )
+            for alpha in alphas
+            for system, given in evaluation.systems
+        ]
+        lines += ["", _table([(title, "Length", "Alpha", *(f"Beta {beta:g}" for beta in betas)), *rows], 2)]
+    columns = {"moc": "MoC", "accuracy": "Accuracy", "edit": "Edit", "next_action": "Next", "steps": "Steps"}
+    columns |= {"true_steps": "True steps"}
+    errors = {system: f"{error:.3f}" for system, error in evaluation.calibration_errors.items()}
+    means = [
+        (
+            system,
+            _LENGTHS[given],
+            *(cell(metric, system, given) for metric in columns),
+            errors.get((system, given), "-"),
+        )
+        for system, given in evaluation.systems
+    ]
+    return "\n".join(
+        [*lines, "", _table([("Mean of all", "Length", *columns.values(), "Calibration"), *means], 2)]
+    )
 
 
 def features_text(features: Features, computed: int) -> str:

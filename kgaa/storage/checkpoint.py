@@ -2,34 +2,33 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from safetensors import numpy as safetensors
 
 from kgaa.errors import ModelError, cause
 from kgaa.knowledge.graph import KnowledgeGraph
 from kgaa.storage.files import key_of, write_json, writing
-from kgaa.types import Array
+from kgaa.types import Array, Recipe
 
 FORMAT_VERSION = 1
-
-_PRECEDENTS = "precedents."
 
 
 @dataclass(frozen=True, eq=False)
 class Checkpoint:
-    tensors: dict[str, Array]
-    precedents: dict[str, Array]
-    """What the training videos showed of the order of actions."""
+    tensors: dict[str, dict[str, Array]]
+    """By part: ``network``, ``decoder`` and, for a model that reads features, ``recogniser``."""
+    decoding: dict[str, float]
     dimensions: dict[str, Any]
     labels: tuple[str, ...]
     graph: KnowledgeGraph
     input: str
-    """What the encoder was trained on: ``sightings`` or ``labels``."""
-    recipes: dict[str, Any]
-    """The recipe of each stage that the model needs to be just so. Models that read node scores pin none."""
+    """What the encoder was trained on: ``features``, ``labels``, ``noisy-labels`` or ``sightings``."""
+    recipes: dict[str, Recipe]
+    """The recipes of ``features`` and ``objects``, if the model needs them to be just so."""
     about: str
     training: dict[str, Any]
 
@@ -39,7 +38,8 @@ class Checkpoint:
             "format": FORMAT_VERSION,
             "about": self.about,
             "input": self.input,
-            "recipes": self.recipes,
+            "recipes": {stage: asdict(recipe) for stage, recipe in self.recipes.items()},
+            "decoding": self.decoding,
             "dimensions": self.dimensions,
             "training": self.training,
             "labels": list(self.labels),
@@ -48,10 +48,23 @@ class Checkpoint:
 
     def weights(self) -> bytes:
         """What ``model.safetensors`` holds."""
-        return safetensors.save(self.tensors | {_PRECEDENTS + k: v for k, v in self.precedents.items()})
+        return to_safetensors(self.tensors)
 
     def digest(self) -> str:
         return key_of(self.description(), hashlib.sha256(self.weights()).hexdigest())
+
+
+def to_safetensors(parts: dict[str, dict[str, Array]]) -> bytes:
+    flat = {f"{part}.{name}": array for part, arrays in parts.items() for name, array in arrays.items()}
+    return safetensors.save({name: np.asarray(array, order="C") for name, array in flat.items()})
+
+
+def from_safetensors(stored: bytes) -> dict[str, dict[str, Array]]:
+    parts: dict[str, dict[str, Array]] = {}
+    for key, array in safetensors.load(stored).items():
+        part, name = key.split(".", 1)
+        parts.setdefault(part, {})[name] = array
+    return parts
 
 
 def holds_checkpoint(folder: Path) -> bool:
@@ -77,14 +90,12 @@ def load_checkpoint(folder: Path) -> Checkpoint:
         weights = (folder / "model.safetensors").read_bytes()
         if hashlib.sha256(weights).hexdigest() != stored["sha256"]:
             raise ModelError(f"{folder}: model.safetensors does not match model.json; copy the model again")
-        tensors = safetensors.load(weights)
-        precedents = {name: tensors.pop(_PRECEDENTS + name) for name in ("runs", "together")}
         return Checkpoint(
-            tensors=tensors,
-            precedents=precedents,
+            tensors=from_safetensors(weights),
+            recipes={stage: Recipe.from_dict(recipe) for stage, recipe in stored["recipes"].items()},
             labels=tuple(stored["labels"]),
             graph=KnowledgeGraph.from_list(stored["graph"]),
-            **{key: stored[key] for key in ("dimensions", "input", "recipes", "about", "training")},
+            **{key: stored[key] for key in ("dimensions", "decoding", "input", "about", "training")},
         )
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise ModelError(f"{folder}: the model is damaged ({cause(error)}); copy it again") from error

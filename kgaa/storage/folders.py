@@ -5,11 +5,6 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
-import numpy as np
-
-from kgaa.storage.files import writing
-from kgaa.types import Features
-
 VIDEO_SUFFIXES = frozenset(
     f".{suffix}"
     for group in (
@@ -51,9 +46,3 @@ def export_names(videos: Iterable[Path], roots: Iterable[Path]) -> dict[Path, Pa
         )
         for video, path in relative.items()
     }
-
-
-def export_features(features: Features, path: Path) -> None:
-    """Write (D, T), as MS-TCN's tools expect."""
-    with writing(path) as file:
-        np.save(file, np.ascontiguousarray(features.values.T))

@@ -3,7 +3,8 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from pathlib import Path, PureWindowsPath
 
 from kgaa.errors import DataError, cause
@@ -13,6 +14,8 @@ from kgaa.types import Segment
 
 MAX_BYTES = 50_000_000
 
+_OVERLAP_SECONDS = 0.1
+"""Steps may overlap by this much, as rounded or inclusive end times do."""
 _REQUIRED = ("start", "end", "action")
 _COLUMNS = (*_REQUIRED, "video")
 _DELIMITERS = ",;\t|"
@@ -26,14 +29,40 @@ _TIME = re.compile(
 
 def read_steps(path: Path, video: Path) -> list[tuple[int, Segment]]:
     """The steps of one video with their line numbers, in the file's order."""
-    rows = list(_rows(path))
-    videos = {row["video"] for _, row in rows if "video" in row}
-    if videos - {""}:
-        if blank := next((line for line, row in rows if not row["video"]), None):
-            raise DataError(f"{path}:{blank}: the video is not named; fill in the column on every row")
-        ours = _entry_for(video, videos, path)
-        rows = [(line, row) for line, row in rows if row["video"] in ours]
-    return [(line, _segment(row, f"{path}:{line}")) for line, row in rows]
+    by_entry = steps_by_entry(path)
+    ours = _entry_for(video, set(by_entry), path) if by_entry.keys() - {""} else by_entry
+    return sorted((step for entry in ours for step in by_entry[entry]), key=lambda step: step[0])
+
+
+def steps_by_entry(path: Path) -> dict[str, list[tuple[int, Segment]]]:
+    """Each entry of the video column with its steps and their lines. Without that column, it is ``""``."""
+    by_entry: dict[str, list[tuple[int, Segment]]] = {}
+    for line, row in _rows(path):
+        by_entry.setdefault(row.get("video", ""), []).append((line, _segment(row, f"{path}:{line}")))
+    if "" in by_entry and len(by_entry) > 1:
+        line = by_entry[""][0][0]
+        raise DataError(f"{path}:{line}: the video is not named; fill in the column on every row")
+    return by_entry
+
+
+def shared_parts(entry: str, video: Path) -> int:
+    """How many parts at the end of the video's path, with or without its suffix, an entry names."""
+    parts, whole = PureWindowsPath(entry.casefold()).parts, video.absolute()
+    forms = ([part.casefold() for part in form.parts] for form in (whole, whole.with_suffix("")))
+    same = ([a == b for a, b in zip(parts[::-1], form[::-1], strict=False)] for form in forms)
+    return max([*flags, False].index(False) for flags in same)
+
+
+def in_order(steps: Iterable[tuple[str, Segment]]) -> list[Segment]:
+    """Steps by time, each once, from steps with the places where they are written. Overlaps are refused."""
+    places = {step: where for where, step in steps}
+    ordered = sorted(places, key=lambda step: (step.start, step.end))
+    for first, second in pairwise(ordered):
+        if first.end > second.start + _OVERLAP_SECONDS + 1e-9:
+            raise DataError(
+                f"{places[second]}: it starts before {first.action} ends; let one step run at a time"
+            )
+    return ordered
 
 
 def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
@@ -72,16 +101,9 @@ def _column(cell: str) -> str:
 
 def _entry_for(video: Path, entries: set[str], path: Path) -> set[str]:
     """The entries of the video column that mean this video: the end of its path, or that without a suffix."""
-    whole = video.absolute()
-    ours = [[part.casefold() for part in form.parts] for form in (whole, whole.with_suffix(""))]
-
-    def shared_parts(entry: str) -> int:
-        parts = PureWindowsPath(entry.casefold()).parts
-        same = ([a == b for a, b in zip(parts[::-1], form[::-1], strict=False)] for form in ours)
-        return max([*flags, False].index(False) for flags in same)
-
-    shared = {entry: shared_parts(entry) for entry in entries}
-    best = {entry for entry, count in shared.items() if count == max(shared.values()) > 0}
+    shared = {entry: shared_parts(entry, video) for entry in entries}
+    most = max(shared.values())
+    best = {entry for entry, count in shared.items() if count == most > 0}
     if not best:
         raise DataError(f"{path}: no row is for {video.name}; correct the video column, or remove it")
     if len({PureWindowsPath(entry.casefold()).parent for entry in best}) > 1:

@@ -1,1 +1,1 @@
-"""Data sets, simulated sightings, losses and the training loop."""
+"""Data sets, training and evaluation."""

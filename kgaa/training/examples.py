@@ -1,96 +1,123 @@
-"""Training examples: a timeline cut at a random moment, with what was observed and what came next."""
+"""Training examples: a timeline cut at some moment, with what was observed and what came next."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
 from kgaa.errors import DataError
-from kgaa.knowledge.graph import KnowledgeGraph
+from kgaa.models.dense import BIN_EDGES
 from kgaa.models.kg_futr import Dimensions
-from kgaa.pipeline.observation import Observer
-from kgaa.training.datasets import Timeline
-from kgaa.training.simulation import Simulator, state_steps
-from kgaa.types import Array, Observation, Segment
+from kgaa.pipeline.observation import Observer, overlaps
+from kgaa.training.data.dataset import Timeline
+from kgaa.training.presets import Preset
+from kgaa.training.variation import Course, Variations
+from kgaa.training.witnesses import Material, witness_for
+from kgaa.types import Array, Observation
 
-_STARTS_LATE = 0.15
+_USES_OF_AN_ORDER = 6
+_EARLY = 0.7
+"""The share of cuts in the first 40 % of the activity. The others fall anywhere."""
+_STARTS_LATE = {"sightings": 0.15}
 """How often the clip begins in the middle of the activity, as users' clips do."""
-_STRETCH = 0.15
+_STARTS_LATE_OTHERWISE = 0.03
 _ATTEMPTS = 1000
 
 
 @dataclass(frozen=True, eq=False)
 class Example:
     observation: Observation
+    course: Course
     observed: Array
-    """(T,) the class at the end of each row's window."""
+    """(T, classes) each action's share of each row's window."""
     actions: Array
     """(queries,) the class of each future step, starting with the one under way, and then NONE."""
     shares: Array
-    """(queries,) each of those steps' share of the time remaining."""
-    remaining: float
+    """(queries,) each of those steps' share of their time."""
+    future: Array
+    """(bins, classes) each action's share of each of the dense head's bins."""
     used: Array
     """(nodes,) the nodes that the future actions use."""
+
+    @property
+    def length(self) -> float:
+        return float(self.course.bounds[-1])
 
 
 class ExampleMaker:
     def __init__(
-        self, labels: Sequence[str], graph: KnowledgeGraph, size: Dimensions, sightings: bool
+        self, timelines: Sequence[Timeline], material: Material, size: Dimensions, preset: Preset
     ) -> None:
-        self._classes = {label: number for number, label in enumerate(labels)}
-        self._size = size
-        self._observer = Observer(graph, graph, size.max_rows)
-        self._simulator = Simulator(graph) if sightings else None
+        labels, graph = material.labels, material.graph
+        self.variations = Variations(timelines, labels, graph)
+        self._timelines, self._input, self._size, self._preset = timelines, material.input, size, preset
+        self._observer = Observer(graph, graph, labels, size, material.input == "features")
+        self._witness = witness_for(material, timelines, self.variations, varied=not preset.cuts)
+        self._one_hot = np.eye(len(labels), dtype=np.float32)
         self._uses = np.zeros((len(labels), len(graph)), bool)
-        for label, number in self._classes.items():
+        for number, label in enumerate(labels):
             self._uses[number, list(graph.used_by(label))] = True
 
-    def draw(self, timelines: Sequence[Timeline], count: int, rng: np.random.Generator) -> list[Example]:
-        """Examples in which something is observed, since no forecast is made from nothing."""
-        return [self._draw_one(timelines, rng) for _ in range(count)]
+    def epoch(self, rng: np.random.Generator) -> list[Example]:
+        if self._preset.cuts:
+            return self._fixed_cuts(rng)
+        count = self._preset.examples
+        orders = [self.variations.order(rng) for _ in range(-(-count // _USES_OF_AN_ORDER))]
+        return [
+            self._random_cut(lambda: self.variations.timed(orders[rng.integers(len(orders))], rng), rng)
+            for _ in range(count)
+        ]
 
-    def _draw_one(self, timelines: Sequence[Timeline], rng: np.random.Generator) -> Example:
+    def validation(self, count: int, rng: np.random.Generator) -> list[Example]:
+        """Cuts of the timelines as they are. Their evidence is corrupted as in training."""
+        if self._preset.cuts:
+            return self._fixed_cuts(rng)
+        videos = len(self._timelines)
+        return [
+            self._random_cut(lambda: self.variations.original(int(rng.integers(videos))), rng)
+            for _ in range(count)
+        ]
+
+    def _fixed_cuts(self, rng: np.random.Generator) -> list[Example]:
+        courses = map(self.variations.original, range(len(self._timelines)))
+        return [
+            self.cut(course, alpha * course.bounds[-1], rng)
+            for course in courses
+            for alpha in self._preset.cuts
+        ]
+
+    def _random_cut(self, draw: Callable[[], Course], rng: np.random.Generator) -> Example:
         for _ in range(_ATTEMPTS):
-            segments = _vary(timelines[int(rng.integers(len(timelines)))], rng)
-            length = segments[-1].end
-            # Half of the cuts fall in the first half minute, which is what users bring.
-            until = (
-                rng.uniform(0.02, 0.95) * length if rng.random() < 0.5 else np.exp(rng.uniform(0, np.log(30)))
-            )
-            if until <= 0.95 * length:
-                example = self.cut(segments, max(round(float(until), 3), 0.001), rng)
-                if example.observation.seeds.any():
+            course = draw()
+            if rng.random() < _STARTS_LATE.get(self._input, _STARTS_LATE_OTHERWISE):
+                course = _without_start(course, rng.uniform(0, 0.6) * course.bounds[-1])
+            until = rng.uniform(0.02, 0.4 if rng.random() < _EARLY else 0.98) * course.bounds[-1]
+            if self._input == "sightings" and rng.random() < 0.5:
+                until = np.exp(rng.uniform(0, np.log(30)))  # the first half minute is what users bring
+            if until <= 0.98 * course.bounds[-1]:
+                example = self.cut(course, float(until), rng)
+                if self._input != "sightings" or example.observation.seeds.any():  # or there is no forecast
                     return example
         raise DataError(
-            f"{timelines[0].file.parent}: nothing can be observed in these timelines; check --graph"
+            f"{self._timelines[0].file}: nothing can be observed in these timelines; check --graph"
         )
 
-    def cut(self, segments: Sequence[Segment], until: float, rng: np.random.Generator) -> Example:
-        if self._simulator is None:
-            observation = self._observer.observe(until, steps=state_steps(segments, until, rng))
-        else:
-            observation = self._observer.observe(until, *self._simulator.sight(segments, until, rng))
-        classes = np.array([self._classes[segment.action] for segment in segments])
-        ends = np.array([segment.end for segment in segments])
-        future = classes[ends > until]
-        lengths = np.diff(ends[ends > until], prepend=until)[: self._size.queries]
-        spare = self._size.queries - len(lengths)
+    def cut(self, course: Course, until: float, rng: np.random.Generator) -> Example:
+        observation = self._observer.observe(until, *self._witness(course, until, rng))
+        size, starts, ends = self._size, course.bounds[:-1], course.bounds[1:]
+        edges = np.concatenate([[0], observation.times, until + BIN_EDGES[1:] * (ends[-1] - until)])
+        truth = overlaps(edges, starts, ends) @ self._one_hot[course.classes]
+
+        lengths = np.minimum(ends, until + size.span * ends[-1]) - np.maximum(starts, until)
+        coming, lengths = course.classes[lengths > 0], lengths[lengths > 0][: size.queries]
+        actions, shares = np.full(size.queries, size.classes), np.zeros(size.queries, np.float32)
+        actions[: len(lengths)], shares[: len(lengths)] = coming[: len(lengths)], lengths / lengths.sum()
+        rows = len(observation.times)
         return Example(
-            observation,
-            observed=classes[np.searchsorted(ends, observation.times)],
-            actions=np.append(future[: len(lengths)], np.full(spare, self._size.classes)),
-            shares=np.append(lengths / lengths.sum(), np.zeros(spare)).astype(np.float32),
-            remaining=float(ends[-1] - until),
-            used=self._uses[future].any(axis=0),
+            observation, course, truth[:rows], actions, shares, truth[rows:], self._uses[coming].any(axis=0)
         )
 
 
-def _vary(timeline: Timeline, rng: np.random.Generator) -> list[Segment]:
-    """The same steps, each a little faster or slower, and now and then with the beginning cut off."""
-    lengths = np.array([segment.end - segment.start for segment in timeline.segments])
-    bounds = np.append(0, np.cumsum(lengths * rng.lognormal(0, _STRETCH, len(lengths))))
-    if rng.random() < _STARTS_LATE:
-        bounds = (bounds - rng.uniform(0, 0.6) * bounds[-1]).clip(0)
-    spans = zip(timeline.segments, pairwise(bounds.tolist()), strict=True)
-    return [Segment(segment.action, start, end) for segment, (start, end) in spans if end > start]
+def _without_start(course: Course, seconds: float) -> Course:
+    kept = course.bounds[1:] > seconds
+    return Course(course.steps[kept], course.classes[kept], np.append(0, course.bounds[1:][kept] - seconds))

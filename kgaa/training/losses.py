@@ -1,50 +1,55 @@
-"""The paper's three losses (section 3.2), and those of the time remaining and of the importance network."""
+"""The paper's three losses (section 3.2), and those of the dense head, the time remaining and f_I."""
 
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, smooth_l1_loss
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from kgaa.knowledge.graph import KINDS
 from kgaa.models.graph_search import GraphTensors
-from kgaa.models.kg_futr import Batch, KgFutr, padded
+from kgaa.models.kg_futr import QUANTILES, Batch, KgFutr, padded
 from kgaa.training.examples import Example
+from kgaa.training.presets import Preset
 
-_PADDING = -100
+_DENSE = 4.0
+"""The dense head makes the forecast, so the queries' losses only guide it."""
 _STRANGERS = 0.3
 _GRAPH_ONLY = 0.15
 _MISS_COST = 3.0
 """A node that the search misses is lost for good, so one in four is a chance worth expanding."""
 
 
-def losses(model: KgFutr, examples: Sequence[Example], graph: GraphTensors) -> dict[str, Tensor]:
-    """Each loss on a batch, by name. Training minimises their plain sum."""
-    device = str(graph.kinds.device)
-    observed = padded([example.observed for example in examples], _PADDING).to(device)
-    actions, shares, used = (
+def losses(
+    model: KgFutr, examples: Sequence[Example], graph: GraphTensors, preset: Preset
+) -> dict[str, Tensor]:
+    """Each weighted loss on a batch, by name. Training minimises their sum."""
+    device, size = str(graph.kinds.device), model.size
+    observed, actions, shares, future, used = (
         padded([getattr(example, name) for example in examples]).to(device)
-        for name in ("actions", "shares", "used")
+        for name in ("observed", "actions", "shares", "future", "used")
     )
-    remaining = torch.tensor([example.remaining for example in examples], device=device)
+    length = torch.tensor([example.length for example in examples], device=device)
 
     batch = Batch.of([example.observation for example in examples], device)
-    if model.training and model.size.knowledge:
-        batch, graph = _leaning_on_the_graph(batch, graph)
-    context = model.search(batch, graph) if model.size.knowledge else None
+    if model.training and size.knowledge and size.dense_width:
+        batch, graph = _leaning_on_the_graph(batch, graph, size.classes)
+    context = model.search(batch, graph) if size.knowledge else None
     prediction = model(batch, context)
-    predicted_shares, log_remaining = model.futr.timing(prediction.queries, actions)
 
-    # Most queries answer NONE. Dividing by the number of real steps keeps those from thinning the loss.
-    wrong_actions = cross_entropy(prediction.actions.flatten(0, 1), actions.flatten(), reduction="sum")
+    steps = actions != model.futr.none
+    asked = (~steps).cumsum(1) <= 1  # the steps, and the first NONE
+    misses = (length - batch.now).log()[:, None] - model.log_remaining(batch, context, prediction)
     terms = {
-        "observed": cross_entropy(
-            prediction.observed.flatten(0, 1), observed.flatten(), ignore_index=_PADDING
-        ),
-        "actions": wrong_actions / (actions != model.futr.none).sum(),
-        "durations": (predicted_shares - shares).square().sum(1).mean(),
-        "remaining": smooth_l1_loss(log_remaining, remaining.log(), beta=0.2),
+        "actions": cross_entropy(prediction.actions[asked], actions[asked]),
+        "durations": (prediction.shares(steps) - shares).square().sum(1).mean(),
+        "remaining": 2 * (misses * (misses.new_tensor(QUANTILES) - (misses < 0).float())).mean(),
     }
+    if size.encoder_layers:
+        terms["observed"] = -(observed * prediction.observed.log_softmax(2)).sum() / observed.sum()
+    if size.dense_width:
+        logits = model.dense(batch, context, prediction, graph, length)
+        terms["dense"] = -_DENSE * (future.mT * logits.log_softmax(1)).sum(1).mean()
     if context is not None:
         # The threshold of equation 2 passes no gradient, so f_I learns from this loss alone.
         wrong = binary_cross_entropy_with_logits(
@@ -53,11 +58,13 @@ def losses(model: KgFutr, examples: Sequence[Example], graph: GraphTensors) -> d
             reduction="none",
             pos_weight=torch.tensor(_MISS_COST, device=device),
         )
-        terms["importance"] = (wrong * context.candidates).sum() / context.candidates.sum().clamp(min=1)
+        terms["importance"] = (
+            preset.importance * (wrong * context.candidates).sum() / context.candidates.sum().clamp(min=1)
+        )
     return terms
 
 
-def _leaning_on_the_graph(batch: Batch, graph: GraphTensors) -> tuple[Batch, GraphTensors]:
+def _leaning_on_the_graph(batch: Batch, graph: GraphTensors, classes: int) -> tuple[Batch, GraphTensors]:
     """Hide objects from the encoder, which would otherwise learn them all and leave R with nothing to do.
 
     Some objects become strangers, known by their links alone, as one that a user adds to the graph will be.
@@ -69,4 +76,7 @@ def _leaning_on_the_graph(batch: Batch, graph: GraphTensors) -> tuple[Batch, Gra
         torch.rand(len(objects), device=device) < _STRANGERS * torch.rand(1, device=device)
     )
     hidden = strangers | (objects & (torch.rand(len(batch.rows), 1, 1, device=device) < _GRAPH_ONLY))
-    return batch._replace(rows=batch.rows * ~hidden), graph._replace(identities=graph.identities * ~strangers)
+    columns = hidden.roll(classes, -1)  # a graph begins with its objects; in a row they follow the classes
+    return batch._replace(rows=batch.rows * ~columns), graph._replace(
+        identities=graph.identities * ~strangers
+    )

@@ -6,7 +6,6 @@ good and bad detectors alike.
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 from torchvision.models.detection import FasterRCNN_ResNet50_FPN_Weights
@@ -16,7 +15,9 @@ from kgaa.knowledge.names import is_background
 from kgaa.models.i3d import IMAGENET_CLASSES, KINETICS_CLASSES
 from kgaa.pipeline.features import window_ends
 from kgaa.pipeline.objects import grid
+from kgaa.pipeline.observation import Sightings
 from kgaa.pipeline.rows import SECOND
+from kgaa.training.corruption import state_steps
 from kgaa.types import Array, Detections, Features, Recipe, Segment
 
 _COCO_CLASSES = FasterRCNN_ResNet50_FPN_Weights.COCO_V1.meta["categories"]
@@ -32,13 +33,6 @@ STATES_OBJECTS = 0.3
 STATES_STEPS = 0.25
 UNRELATED_CLIP = 0.4
 """When the user states things, how often the picture shows none of them."""
-
-
-class Sightings(NamedTuple):
-    features: Features
-    detections: Detections
-    objects: list[str]
-    steps: list[Segment]
 
 
 class Simulator:
@@ -126,17 +120,3 @@ class Simulator:
         weight *= rng.exponential(rng.choice([0.01, 0.1, 1.0]), weight.shape)
         scores = weight / (1 + weight.sum(axis=1, keepdims=True))
         return Features(np.zeros((len(ends), 0)), ends, scores, tuple(self._names[nodes].tolist()), _RECIPE)
-
-
-def state_steps(segments: Sequence[Segment], until: float, rng: np.random.Generator) -> list[Segment]:
-    """The steps so far as a user lists them: often without the idle ones, at times with loose ends."""
-    steps = [segment for segment in segments if segment.start < until]
-    if rng.random() < 0.5:
-        steps = [step for step in steps if not is_background(step.action)]
-    if rng.random() < 0.3:
-        ends = [min(step.end, until) for step in steps]
-        steps = [
-            Segment(step.action, step.start, end - rng.uniform(0, 0.3) * (end - step.start))
-            for step, end in zip(steps, ends, strict=True)
-        ]
-    return steps

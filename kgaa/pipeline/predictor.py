@@ -1,0 +1,129 @@
+"""A checkpoint at work: from an observation to the steps that follow. It reads no video and no cache."""
+
+from dataclasses import dataclass, replace
+from itertools import groupby
+
+import numpy as np
+import torch
+
+from kgaa.errors import ModelError, cause
+from kgaa.knowledge.graph import KnowledgeGraph
+from kgaa.models.decoding import TICKS, Decoder, interpolated
+from kgaa.models.dense import BIN_EDGES
+from kgaa.models.futr import Prediction
+from kgaa.models.graph_search import Context, GraphTensors
+from kgaa.models.kg_futr import Batch, Dimensions, KgFutr
+from kgaa.models.recogniser import Recogniser, recognised_scores
+from kgaa.pipeline.observation import Observer
+from kgaa.storage.checkpoint import Checkpoint
+from kgaa.types import Array, Features, Observation, Step
+
+_BIN_CENTRES = (BIN_EDGES[1:] + BIN_EDGES[:-1]) / 2
+
+
+@dataclass(frozen=True, eq=False)
+class Future:
+    """Stretches of time without gaps, from the present to as far as the model looks."""
+
+    actions: list[str]
+    chances: Array
+    bounds: Array
+    length: float
+    """The whole activity's, as given or else as estimated."""
+    decoder: Decoder
+
+    def steps(self, until: float = np.inf) -> list[Step]:
+        """Neighbouring stretches of one action make a step, whose confidence is for its part before ``until``."""
+        bounds, steps, first = self.bounds.clip(max=until), [], 0
+        for action, run in groupby(self.actions):
+            last = first + len(list(run))
+            if bounds[first] < bounds[last]:
+                chance = np.average(self.chances[first:last], weights=np.diff(bounds[first : last + 1]))
+                confidence = float(self.decoder.confidence(chance))
+                steps.append(Step(action, float(bounds[first]), float(bounds[last]), confidence))
+            first = last
+        return steps
+
+
+def recognised_names(labels: tuple[str, ...], graph: KnowledgeGraph) -> tuple[str, ...]:
+    """What each output of a first pass stands for."""
+    return *labels, *(node.name for node in graph.of_kind("object"))
+
+
+class Predictor:
+    def __init__(
+        self, checkpoint: Checkpoint, graph: KnowledgeGraph | None = None, name: str = "model"
+    ) -> None:
+        self.checkpoint, self.graph = checkpoint, graph or checkpoint.graph
+        tensors, labels = checkpoint.tensors, checkpoint.labels
+        try:
+            # The network is small, so it stays on the CPU, where its results repeat exactly.
+            with torch.random.fork_rng(devices=[]):
+                self.network = KgFutr(Dimensions(**checkpoint.dimensions)).eval().requires_grad_(False)
+            self.network.load_state_dict(
+                {key: torch.tensor(array) for key, array in tensors["network"].items()}
+            )
+            self.decoder = Decoder(**tensors["decoder"], **checkpoint.decoding)  # type: ignore[arg-type]
+            self._recogniser = Recogniser(**tensors["recogniser"]) if checkpoint.input == "features" else None
+        except (TypeError, KeyError, RuntimeError) as error:
+            raise ModelError(
+                f"{name}: the weights do not fit model.json ({cause(error)}); copy it again"
+            ) from error
+        recognises = self._recogniser is not None
+        self.observer = Observer(self.graph, checkpoint.graph, labels, self.network.size, recognises)
+        self._tensors = GraphTensors.of(self.graph, checkpoint.graph, labels)
+
+    def first_pass(self, features: Features) -> Features:
+        """For a model that reads features, the same rows with its own class scores."""
+        if self._recogniser is None:
+            return features
+        labels = self.checkpoint.labels
+        scores = recognised_scores(self._recogniser.logits(features.values), len(labels))
+        return replace(features, class_scores=scores, classes=recognised_names(labels, self.checkpoint.graph))
+
+    def search(self, observation: Observation) -> Context:
+        return self.network.search(Batch.of([observation]), self._tensors)
+
+    def future(
+        self, observation: Observation, length: float | None = None, context: Context | None = None
+    ) -> Future:
+        """``length`` is the whole activity's, if it is known. ``context`` saves the graph search."""
+        network, batch, now = self.network, Batch.of([observation]), float(observation.times[-1])
+        if network.size.knowledge and context is None:
+            context = self.search(observation)
+        prediction = network(batch, context)
+        if length is None:
+            left = np.sort(network.log_remaining(batch, context, prediction)[0].double().exp().numpy())
+        else:
+            left = np.array([length - now])
+        length = now + float(np.median(left))
+
+        if network.size.dense_width:
+            # Each length that the activity may have gives its own future, and all are equally likely.
+            times = (np.arange(TICKS) + 0.5) / TICKS * (length - now)
+            probabilities = np.zeros((TICKS, network.size.classes))
+            for seconds in left:
+                logits = network.dense(
+                    batch, context, prediction, self._tensors, torch.tensor([now + seconds]).float()
+                )
+                bins = logits[0].softmax(0).T.numpy()
+                probabilities += (
+                    interpolated(bins, _BIN_CENTRES, times / seconds) * (times < seconds)[:, None]
+                )
+            path = self.decoder.path(probabilities, now / length)
+            chances, ends = probabilities[np.arange(TICKS), path] / len(left), np.arange(1, TICKS + 1) / TICKS
+        else:
+            path, chances, ends = _queried_steps(prediction)
+        reach = min(length - now, network.size.span * length)
+        actions = [self.checkpoint.labels[action] for action in path.tolist()]
+        return Future(actions, chances, now + reach * np.append(0, ends), length, self.decoder)
+
+
+def _queried_steps(prediction: Prediction) -> tuple[Array, Array, Array]:
+    """FUTR's decoding: each query's action up to the first NONE, its probability, and where it ends."""
+    probabilities = prediction.actions[0].softmax(1)
+    probabilities[0, -1] = 0  # there is at least one step
+    chances, actions = probabilities.max(1)
+    before_none = (actions == probabilities.shape[1] - 1).cumsum(0) == 0
+    ends = prediction.shares(before_none[None])[0].double().cumsum(0)
+    return actions[before_none].numpy(), chances[before_none].numpy(), (ends / ends[-1])[before_none].numpy()

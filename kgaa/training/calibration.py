@@ -1,0 +1,95 @@
+"""Sets the decoder on the held-out videos: how far it favours short steps, and its confidence."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from kgaa.models.decoding import Decoder, logit
+from kgaa.pipeline.observation import overlaps
+from kgaa.pipeline.predictor import Predictor
+from kgaa.training.examples import Example
+from kgaa.training.variation import Variations
+from kgaa.types import Array
+
+BALANCE = 1.0
+_FALLBACKS = (0.8, 0.5, 0.0)
+_LEAD = 0.03
+"""The frame accuracy by which the forecast must beat repeating the last action, or the balance is lowered."""
+_PARTS = 100
+_ORDERS = 600
+_PRIOR_VIDEOS = 4.0
+"""The calibration moves half way from none at all when there are this many held-out videos."""
+
+
+def decoder_of(variations: Variations, varied: bool, rng: np.random.Generator) -> Decoder:
+    """What the training timelines show: as they are, or ``varied`` as in training."""
+    if varied:
+        courses = [variations.timed(variations.order(rng), rng) for _ in range(_ORDERS)]
+    else:
+        courses = list(map(variations.original, range(variations.videos[-1] + 1)))
+    follows = variations.follows[:-1, :-1].copy()
+    seconds = np.zeros((len(follows), _PARTS))
+    for _, classes, bounds in courses:
+        follows[classes[:-1], classes[1:]] = True
+        shares = overlaps(np.linspace(0, bounds[-1], _PARTS + 1), bounds[:-1], bounds[1:])
+        np.add.at(seconds, classes, shares.T * bounds[-1] / _PARTS / len(courses))
+    return Decoder(follows, np.pad(seconds.T.cumsum(axis=0), ((1, 0), (0, 0))).astype(np.float32), BALANCE)
+
+
+def calibrate(predictor: Predictor, examples: Sequence[Example], videos: int) -> dict[str, float]:
+    """The decoder's settings. ``examples`` are cuts of ``videos`` that the predictor was not trained on."""
+    size = predictor.network.size
+    repeated = (
+        np.mean([_repeating(example, size.classes) for example in examples]) if size.dense_width else -1.0
+    )
+    for balance in (BALANCE, *_FALLBACKS):
+        predictor.decoder = replace(predictor.decoder, balance=balance)
+        outcomes = [_outcomes(predictor, example) for example in examples]
+        if np.mean([np.average(right, weights=time) for _, right, time in outcomes]) > min(
+            repeated + _LEAD, 0.9
+        ):
+            break
+    confidence, right, seconds = (np.concatenate(column) for column in zip(*outcomes, strict=True))
+    slope, offset = _platt(confidence, right, seconds * len(examples) / seconds.sum())
+    trust = videos / (videos + _PRIOR_VIDEOS)
+    return {
+        "balance": balance,
+        "slope": round(1 + trust * (slope - 1), 4),
+        "offset": round(trust * offset, 4),
+    }
+
+
+def _end(example: Example) -> float:
+    """Forecasts are judged up to half of the activity ahead."""
+    return min(example.observation.times[-1] + example.length / 2, example.length)
+
+
+def _true_share(example: Example, actions: Array, edges: Array) -> Array:
+    _, classes, bounds = example.course
+    return (overlaps(edges, bounds[:-1], bounds[1:]) * (actions[:, None] == classes)).sum(axis=1)
+
+
+def _repeating(example: Example, classes: int) -> float:
+    last = example.observation.values[-1:, :classes].argmax(axis=1)
+    return float(_true_share(example, last, np.array([example.observation.times[-1], _end(example)]))[0])
+
+
+def _outcomes(predictor: Predictor, example: Example) -> tuple[Array, Array, Array]:
+    """Each step's confidence, the share of it that was right, and its seconds."""
+    steps = predictor.future(example.observation, example.length).steps(_end(example))
+    edges = np.array([steps[0].start, *(step.end for step in steps)])
+    actions = np.array([predictor.checkpoint.labels.index(step.action) for step in steps])
+    confidence = np.array([step.confidence for step in steps])
+    return confidence, _true_share(example, actions, edges), np.diff(edges)
+
+
+def _platt(confidence: Array, right: Array, weights: Array) -> tuple[float, float]:
+    """Logistic regression of being right on the confidence's logit, held gently to the identity."""
+    inputs, identity = np.stack([logit(confidence), np.ones(len(right))], axis=1), np.array([1.0, 0.0])
+    fitted = identity.copy()
+    for _ in range(200):  # Newton's method with a bound on the curvature, which cannot overshoot
+        chance = 0.5 + 0.5 * np.tanh(inputs @ fitted / 2)
+        gradient = inputs.T @ (weights * (chance - right)) + fitted - identity
+        fitted -= np.linalg.solve(inputs.T * weights @ inputs / 4 + np.eye(2), gradient)
+    return max(float(fitted[0]), 0.05), float(fitted[1])

@@ -1,0 +1,1 @@
+"""Data sets in each layout that kgaa recognises, read and checked."""

@@ -1,0 +1,1 @@
+"""The standard protocol, its metrics and the baselines."""

@@ -1,0 +1,76 @@
+"""The standard protocol (Abu Farha et al. 2018): which frames are scored, and how."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+from rapidfuzz.distance import Levenshtein
+
+from kgaa.types import Array
+
+BETAS = (0.1, 0.2, 0.3, 0.5)
+
+_CONFIDENCE_BINS = 10
+
+
+def observed_frames(frames: int, alpha: float) -> int:
+    return int(alpha * frames)
+
+
+def forecast_frames(frames: int) -> int:
+    """One forecast of this length serves every beta."""
+    return int(0.5 * frames)
+
+
+class Answer(NamedTuple):
+    """A forecast for one video: an action for each future frame, and perhaps the confidence in it."""
+
+    actions: Array
+    confidence: Array | None = None
+
+
+def measure(
+    truths: Sequence[Array], answers: Sequence[Answer], alpha: float, beta: float
+) -> dict[str, float]:
+    """The metrics on one split's videos, from each video's true action in every frame. Shares are in %."""
+    total: Counter[str] = Counter()
+    right: Counter[str] = Counter()
+    edits, nexts, counts = [], [], []
+    for whole, answer in zip(truths, answers, strict=True):
+        seen = observed_frames(len(whole), alpha)
+        truth = whole[seen : min(int((alpha + beta) * len(whole)), seen + forecast_frames(len(whole)))]
+        forecast = answer.actions[: len(truth)]
+        total.update(truth.tolist())
+        right.update(truth[forecast == truth].tolist())
+
+        orders = [[action for action, _ in groupby(frames.tolist())] for frames in (truth, forecast)]
+        edits.append(Levenshtein.distance(*orders))
+        counts.append(list(map(len, orders)))
+        true_next, our_next = (next((a for a in order if a != whole[seen - 1]), None) for order in orders)
+        if true_next is not None:
+            nexts.append(our_next == true_next)
+
+    figures = {"edit": float(np.mean(edits))}
+    figures["true_steps"], figures["steps"] = np.mean(counts, axis=0).tolist()
+    if total:
+        figures["moc"] = 100 * float(np.mean([right[action] / count for action, count in total.items()]))
+        figures["accuracy"] = 100 * right.total() / total.total()
+    if nexts:
+        figures["next_action"] = 100 * float(np.mean(nexts))
+    return figures
+
+
+def calibration_bins(truth: Array, answer: Answer, alpha: float) -> Array:
+    """For each tenth of confidence, one forecast's frames and the sum of their confidence less being right."""
+    assert answer.confidence is not None
+    future = truth[observed_frames(len(truth), alpha) :][: len(answer.actions)]
+    confidence, right = answer.confidence[: len(future)], answer.actions[: len(future)] == future
+    bins = (confidence * _CONFIDENCE_BINS).astype(int).clip(max=_CONFIDENCE_BINS - 1)
+    return np.stack([np.bincount(bins, weights, _CONFIDENCE_BINS) for weights in (None, confidence - right)])
+
+
+def calibration_error(bins: Array) -> float:
+    """The expected gap between confidence and being right, from a sum of ``calibration_bins``."""
+    return float(np.abs(bins[1]).sum() / max(bins[0].sum(), 1))
