@@ -32,7 +32,7 @@ def write_video(path, pictures, fps=30, lossless=False):
         stream = file.add_stream("libx264", rate=Fraction(fps), options=options)
         for picture in pictures:
             if not stream.codec_context.is_open:
-                stream.height, stream.width = picture.shape[:2]
+                stream.codec_context.height, stream.codec_context.width = picture.shape[:2]
             file.mux(stream.encode(av.VideoFrame.from_ndarray(picture, format="rgb24")))
         file.mux(stream.encode())
     return path

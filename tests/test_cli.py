@@ -61,6 +61,9 @@ def test_a_bad_video_gets_one_line_and_the_rest_go_on(cache, clip, run, command)
         ("anticipate {clip} --observed {tmp}/none.csv", "none.csv"),
         ("anticipate {clip} --objects anvil", "no object 'anvil'"),
         ("train {tmp} --out {tmp}/m --fps 15", "MS-TCN"),
+        ("evaluate {tmp}/none", "no such folder"),
+        ("evaluate {tmp} --epochs 3", "only to --cross-validate"),
+        ("graph draft {tmp}/videos", "no data set"),
         ("graph check {tmp}/none.yaml", "none.yaml"),
     ],
 )

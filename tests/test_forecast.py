@@ -93,18 +93,19 @@ def test_stated_steps_lead_on_to_the_next(cache, clip, blind):
 def test_class_scores_reach_the_model_through_the_aliases():
     scores, classes = np.array([[0.5, 0.2, 0.3]]), ("flipping pancake", "coffee mug", "yoga")
     model = kgaa.load()
-    seen = model.observer.observe(
+    seen = model.predictor.observer.observe(
         2.0, Features(np.zeros((1, 1)), np.array([2.0]), scores, classes, Recipe("", "", ""))
     )
-    evidence = {model.graph.names[node]: seen.values[0, node] for node in np.flatnonzero(seen.values[0])}
+    columns = list(dict.fromkeys([*model.checkpoint.labels, *model.graph.names]))
+    evidence = {columns[column]: seen.values[0, column] for column in np.flatnonzero(seen.values[0])}
     assert evidence == pytest.approx({"fry_pancake": 0.5 * SEEN, "cup": 0.2 * SEEN})
     assert not seen.seeds.any()
 
 
 def test_a_long_clip_fits_the_model(cache):
     model = kgaa.load()
-    seen = model.observer.observe(7200.0, objects=["cup"])
-    assert len(seen.times) <= model.network.size.max_rows and seen.times[-1] == 7200
+    seen = model.predictor.observer.observe(7200.0, objects=["cup"])
+    assert len(seen.times) <= model.predictor.network.size.rows and seen.times[-1] == 7200
 
 
 @pytest.mark.parametrize(
@@ -113,7 +114,6 @@ def test_a_long_clip_fits_the_model(cache):
         ({"alpha": 0.2, "beta": 0.5}, 12.5),
         ({"alpha": 0.8, "beta": 0.5}, 1.25),
         ({"horizon": 7}, 7),
-        ({"horizon": 900}, 900),
     ],
 )
 def test_steps_fill_the_horizon_without_gaps(cache, clip, reach, horizon):
@@ -121,6 +121,14 @@ def test_steps_fill_the_horizon_without_gaps(cache, clip, reach, horizon):
     assert (forecast.observed, forecast.horizon) == (5, horizon)
     assert (forecast.steps[0].start, forecast.steps[-1].end) == (5, 5 + horizon)
     assert all(a.start < a.end == b.start and a.action != b.action for a, b in pairwise(forecast.steps))
+
+
+def test_past_the_activitys_end_there_are_no_steps_or_an_idle_one(cache, clip):
+    forecast = kgaa.load().anticipate(clip, objects="teabag", horizon=900)
+    last = forecast.steps[-1]
+    assert forecast.horizon == 900 and last.end == pytest.approx(
+        905 if last.action == "SIL" else forecast.length, abs=0.001
+    )
 
 
 def test_beta_is_a_share_of_the_estimated_length(cache, clip, blind):

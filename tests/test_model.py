@@ -1,4 +1,5 @@
 import math
+from itertools import groupby
 
 import numpy as np
 import pytest
@@ -9,19 +10,20 @@ from torch import nn
 
 import kgaa
 from kgaa.models.attention import KnowledgeGuidedAttention
-from kgaa.models.decoding import Precedents, best_order
+from kgaa.models.decoding import Decoder
 from kgaa.models.graph_search import GraphTensors
 from kgaa.models.kg_futr import Batch, Dimensions, KgFutr
 from kgaa.types import Observation
 
 GRAPH = kgaa.load_graph()
-TENSORS = GraphTensors.of(GRAPH, GRAPH)
+LABELS = ["cut_tomato", "place_tomato_into_bowl", "cut_cheese", "take_cup", "pour_milk", "fry_egg", "SIL"]
+TENSORS = GraphTensors.of(GRAPH, GRAPH, LABELS)
 
 
-def new_model(scrambled=False, **size):
+def new_model(scrambled=False, rows=20, **size):
     """``scrambled`` stands for a trained model: R is not the identity and importances vary."""
     torch.manual_seed(0)
-    model = KgFutr(Dimensions(inputs=12, classes=7, nodes=len(GRAPH), queries=5, **size))
+    model = KgFutr(Dimensions(inputs=12, classes=7, nodes=len(GRAPH), queries=5, rows=rows, **size))
     if scrambled:
         for parameter in model.parameters():
             parameter.data += 0.1 * torch.randn_like(parameter)
@@ -63,10 +65,10 @@ def as_torch_layer(layer, size):
 def test_with_r_the_identity_the_model_is_plain_futr():
     model, seen = new_model(), [observation(9, ["tomato", "cup"])]
     prediction, context = predict(model, seen)
-    assert torch.equal(model.f_kg_e(context.vectors, (context.reached >= 0).sum(1))[0], torch.eye(16))
+    assert torch.equal(model.f_kg_e(context.vectors, context.counts)[0], torch.eye(16))
 
     futr, batch = model.futr, Batch.of(seen)
-    x, q = futr.place(futr.embed(batch.rows), batch.times, batch.valid), futr.queries[None]
+    x, q = model.encoder_input(batch), futr.queries[None]
     for layer in futr.f_e:
         x = as_torch_layer(layer, model.size)(x)
     for layer in futr.f_d:
@@ -140,18 +142,61 @@ def test_importance_depends_on_the_visual_input():
 
 def test_durations_share_the_time_among_the_steps_before_none():
     prediction, _ = predict(SCRAMBLED, [observation(3, ["egg"])])
-    shares, _ = SCRAMBLED.futr.timing(prediction.queries, torch.tensor([[1, 4, 7, 7, 7]]))
+    shares = prediction.shares(torch.tensor([[True, True, False, False, False]]))
     assert shares[0, :2].sum() == pytest.approx(1) and shares[0, :2].all() and not shares[0, 2:].any()
 
 
-def test_decoding_keeps_to_one_dish_and_repeats_no_step():
-    precedents = Precedents.of([[0, 1], [2, 3]], classes=4)
-    # Each query's own best guess would give 0, 3 and then 0, 0.
-    mixed = np.array([[0.6, 0, 0.4, 0, 0], [0, 0.45, 0, 0.55, 0], [0, 0, 0, 0, 1]]) + 1e-6
-    stuck = np.array([[0.9, 0.1, 0, 0, 0], [0.6, 0.4, 0, 0, 0]]) + 1e-6
-    assert best_order(np.log(mixed), precedents) == best_order(np.log(stuck), precedents) == [0, 1]
+def test_the_dense_forecast_does_not_depend_on_its_batch():
+    model = new_model(scrambled=True, rows=8)
+
+    def dense(observations):
+        prediction, context = predict(model, observations)
+        return model.dense(
+            Batch.of(observations), context, prediction, TENSORS, torch.full([len(observations)], 30.0)
+        )
+
+    seen = [observation(8, ["egg", "cup"], 1), observation(8, [], 2), observation(8, ["tomato"], 3)]
+    torch.testing.assert_close(dense(seen), torch.cat([dense([one]) for one in seen]), atol=1e-3, rtol=1e-3)
 
 
-def test_confident_queries_overrule_the_precedents():
-    sure = np.eye(5)[[0, 3, 4]] + 1e-6
-    assert best_order(np.log(sure), Precedents.of([[0, 1], [2, 3]], classes=4)) == [0, 3]
+def test_the_graph_only_baseline_reads_the_seeds_and_not_the_rows():
+    model = new_model(scrambled=True, encoder_layers=0, dense_width=0)
+    egg, other_rows, cup = (
+        predict(model, [observation(*video)])[0].actions
+        for video in ((4, ["egg"], 1), (9, ["egg"], 2), (4, ["cup"], 1))
+    )
+    assert torch.equal(egg, other_rows) and not torch.allclose(egg, cup, atol=1e-3)
+
+
+def test_actions_are_linked_by_their_objects_and_by_their_tools():
+    objects, tools = TENSORS.links[:, 0] > 0
+    assert objects.nonzero().flatten().tolist() == [1] and tools.nonzero().flatten().tolist() == [2]
+
+
+def decoder(balance):
+    """Action 1 is short, and comes between 0 and 2."""
+    usual = np.linspace(0, 1, 11)[:, None] * [45, 5, 45]
+    return Decoder(np.eye(3, k=1, dtype=bool), np.triu(np.ones((3, 3)), 1), usual, balance)
+
+
+def test_a_short_step_of_uncertain_time_is_forecast_once():
+    times = np.linspace(0, 1, 200)
+    short = 0.25 * np.exp(-(((times - 0.5) / 0.1) ** 2))
+    probabilities = np.stack([(1 - short) * (1 - times), short, (1 - short) * times], axis=1)
+    probabilities *= np.random.default_rng(0).uniform(0.9, 1.1, probabilities.shape)
+    likeliest, balanced = (decoder(balance).path(probabilities, 0.1) for balance in (0, 1))
+    assert [action for action, _ in groupby(balanced)] == [0, 1, 2] and 1 not in probabilities.argmax(axis=1)
+    assert (balanced == 1).sum() > 2 * (likeliest == 1).sum()
+
+
+def test_a_forecast_keeps_to_one_activity_and_does_it_once():
+    # The activities are 0 then 1, and 2 then 3. Each time's own best guess would give 0, 3, 0 and 1.
+    probabilities = np.repeat(
+        [[0.6, 0, 0.4, 0], [0, 0.48, 0, 0.52], [0.51, 0.49, 0, 0], [0, 0.6, 0, 0.4]], [60, 10, 10, 60], 0
+    )
+    follows = np.zeros((4, 4), bool)
+    follows[[0, 2], [1, 3]] = True
+    path = Decoder(follows, follows.astype(float), np.linspace(0, 1, 11)[:, None] * np.ones(4), 1).path(
+        probabilities, 0.1
+    )
+    assert [action for action, _ in groupby(path)] == [0, 1]

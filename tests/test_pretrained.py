@@ -5,6 +5,7 @@ import runpy
 import tarfile
 from pathlib import Path
 
+import media
 import numpy as np
 import pytest
 import timm
@@ -112,3 +113,15 @@ def test_stated_objects_outweigh_the_clutter_of_a_real_clip(data, objects):
     assert_dish(
         kgaa.load().anticipate(data / "kitchen-clips" / "whisk_batter_2.mp4", objects=objects), objects
     )
+
+
+def test_twelve_stitched_videos_and_a_csv_teach_the_next_step(data, shared, tmp_path, run, monkeypatch):
+    monkeypatch.setenv("KGAA_DETECTOR", str(shared / "detr"))  # the real one would take a minute more
+    media.ffmpeg("-version")
+    script, clips = (
+        runpy.run_path(Path(__file__).parents[1] / "benchmarks" / "own_videos.py"),
+        data / "kitchen-clips",
+    )
+    videos = script["make_dataset"](clips, tmp_path / "videos")
+    assert run("train", videos, "--out", tmp_path / "model", "--epochs", 4).exit_code == 0
+    assert all(script["next_steps"](kgaa.load(tmp_path / "model"), clips, tmp_path, [(0, 3, 1)]))

@@ -1,52 +1,89 @@
 import json
+import shutil
 
+import media
 import numpy as np
 import pytest
+import tiny
 import torch
+import toy
 
 import kgaa
 from kgaa.errors import DataError, ModelError, OptionError
-from kgaa.models.graph_search import GraphTensors
-from kgaa.models.kg_futr import Dimensions, KgFutr
-from kgaa.training.datasets import hold_out, read_timelines
-from kgaa.training.examples import ExampleMaker
-from kgaa.training.losses import losses
-from kgaa.training.simulation import Simulator
-from kgaa.types import Segment
+from kgaa.training.train import STATE_FILE
 
-GRAPH = kgaa.load_graph()
-TASKS = {
-    "shelf": {"unpack": 10, "drill": 30, "screw": 10},
-    "lamp": {"unplug": 10, "swap_bulb": 10, "test": 20},
-}
-TEA = [Segment("take_cup", 0, 4), Segment("add_teabag", 4, 10), Segment("pour_water", 10, 28)]
+QUICK = {"fps": toy.FPS, "epochs": 1, "train_videos": 3}
 
 
 @pytest.fixture
 def dataset(tmp_path):
-    folder = tmp_path / "data"
-    (folder / "groundTruth").mkdir(parents=True)
-    for person in range(6):
-        for task, steps in TASKS.items():
-            frames = [action for action, seconds in steps.items() for _ in range(2 * seconds)]
-            (folder / "groundTruth" / f"P{person}_{task}.txt").write_text("\n".join(frames) + "\n")
-    return folder
+    return toy.mstcn(tmp_path / "data")
 
 
-def test_a_trained_model_forecasts_its_own_task(dataset, clip, tmp_path, run):
-    assert run("train", dataset, "--out", tmp_path / "m", "--fps", 2, "--epochs", 20).exit_code == 0
+@pytest.fixture(scope="module")
+def from_features(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("features")
+    dataset = toy.mstcn(folder / "data", width=12)
+    np.save(dataset / "features" / "P2_lamp.npy", np.load(dataset / "features" / "P2_lamp.npy").T[:-3])
+    kgaa.train(dataset, folder / "m", fps=toy.FPS, split=1, epochs=4, cache=folder / "cache")
+    return dataset, folder / "m"
+
+
+@pytest.mark.parametrize("reads", ["labels", "noisy-labels"])
+def test_a_trained_model_forecasts_its_own_task(dataset, clip, tmp_path, run, reads):
+    assert (
+        run("train", dataset, "--out", tmp_path / "m", "--fps", 2, "--epochs", 4, "--input", reads).exit_code
+        == 0
+    )
     model = kgaa.load(tmp_path / "m")
-    for steps in TASKS.values():
+    for steps in toy.TASKS.values():
         forecast = model.anticipate(clip, beta=1, observed=[(next(iter(steps)), 0, 5)])
         assert [step.action for step in forecast.steps] == list(steps)
         assert forecast.length == pytest.approx(sum(steps.values()), rel=0.25)
-        assert forecast.steps[1].end == pytest.approx(sum(list(steps.values())[:2]), rel=0.25)
+        assert forecast.steps[1].end == pytest.approx(20, rel=0.25)
     assert "--observed" in model.anticipate(clip).reason
+
+
+def test_from_features_the_next_step_follows_from_an_earlier_one(from_features):
+    dataset, model = from_features
+    for task, steps in toy.TASKS.items():
+        forecast = kgaa.load(model).anticipate(dataset / "features" / f"P0_{task}.npy", until=15, beta=1)
+        assert [step.action for step in forecast.steps] == list(steps)[1:]
+        assert {path[0] for path in forecast.paths} <= set(list(steps)[:2]) and forecast.paths
+
+
+def test_a_model_of_foreign_features_refuses_others_and_says_what_it_needs(from_features, clip, tmp_path):
+    dataset, model = from_features
+    needs = r"the model needs.* feature files \(weights \w+, 12 values a row, as in P1_shelf\.npy, 2 rows a second\)"
+    with pytest.raises(ModelError, match=f"{needs}, which kgaa cannot make"):
+        kgaa.load(model).anticipate(clip)
+    with pytest.raises(ModelError, match=f"{needs}, not from .*20 values"):
+        kgaa.evaluate(toy.mstcn(tmp_path / "wider", width=20), model=model)
+    other = shutil.copytree(dataset, tmp_path / "other")
+    for file in (other / "features").iterdir():
+        np.save(file, np.load(file)[::-1])
+    with pytest.raises(ModelError, match=needs):
+        kgaa.evaluate(other, model=model)
+
+
+def test_neither_later_features_nor_true_labels_reach_a_forecast(from_features, tmp_path):
+    dataset, model = from_features
+    changed = shutil.copytree(dataset, tmp_path / "changed")
+    for task in toy.TASKS:
+        values = np.load(changed / "features" / f"P0_{task}.npy")
+        values[:, int(0.3 * values.shape[1]) :] = 99
+        np.save(changed / "features" / f"P0_{task}.npy", values)
+        (changed / "groundTruth" / f"P0_{task}.txt").write_text("measure\n" * values.shape[1])
+    saved = []
+    for folder in (dataset, changed):
+        kgaa.evaluate(folder, model=model, alphas=[0.3], save_predictions=tmp_path / "saved")
+        saved.append([file.read_text() for file in sorted(tmp_path.glob("saved/obs-0.3/*.txt"))])
+    assert saved[0] == saved[1] and len(set(saved[0])) == 2
 
 
 def test_training_is_seeded_and_overwrites_nothing_unasked(dataset, tmp_path):
     def weights(out, **options):
-        kgaa.train(dataset, tmp_path / out, fps=2, epochs=1, device="cpu", **options)
+        kgaa.train(dataset, tmp_path / out, device="cpu", **QUICK, **options)
         return (tmp_path / out / "model.safetensors").read_bytes()
 
     first = weights("a")
@@ -56,92 +93,124 @@ def test_training_is_seeded_and_overwrites_nothing_unasked(dataset, tmp_path):
     assert weights("a", seed=1, force=True) != first
 
 
-def test_a_model_without_knowledge_has_no_concepts(dataset, clip, tmp_path):
-    checkpoint = kgaa.train(dataset, tmp_path / "m", fps=2, epochs=1, knowledge=False)
-    assert not [name for name in checkpoint.tensors if "graph_search" in name or "f_kg" in name]
-    forecast = kgaa.load(tmp_path / "m").anticipate(clip, observed=[("unpack", 0, 5)])
-    assert forecast.steps and not forecast.concepts
+def test_an_interrupted_run_goes_on_to_the_same_model(dataset, tmp_path):
+    options, epochs = QUICK | {"epochs": 4, "device": "cpu"}, []
+
+    def stop_in(last):
+        def progress(task, done, total):
+            epochs.append(done)
+            if done == last:
+                raise KeyboardInterrupt
+
+        return progress
+
+    for last in (3, 5, 6):
+        with pytest.raises(KeyboardInterrupt):
+            kgaa.train(dataset, tmp_path / "stopped", progress=stop_in(last), **options)
+        assert [file.name for file in (tmp_path / "stopped").iterdir()] == [STATE_FILE]
+    resumed = kgaa.train(dataset, tmp_path / "stopped", progress=stop_in(None), **options)
+    assert epochs == [1, 2, 3, 3, 4, 5, 5, 6, 6] and not (tmp_path / "stopped" / STATE_FILE).exists()
+    assert resumed.digest() == kgaa.train(dataset, tmp_path / "whole", **options).digest()
 
 
-def test_a_damaged_or_newer_checkpoint_is_refused(dataset, tmp_path):
-    kgaa.train(dataset, tmp_path / "m", fps=2, epochs=1)
-    description = json.loads((tmp_path / "m" / "model.json").read_text())
+def test_the_test_videos_have_no_part_in_training(dataset, tmp_path):
+    first = kgaa.train(dataset, tmp_path / "a", split=1, **QUICK)
+    (dataset / "groundTruth" / "P0_lamp.txt").write_text("juggle\n" * 50)
+    assert kgaa.train(dataset, tmp_path / "b", split=1, **QUICK).digest() == first.digest()
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_model_trained_on_cuda_forecasts_on_the_cpu(dataset, clip, tmp_path):
+    kgaa.train(dataset, tmp_path / "m", fps=2, epochs=4, device="cuda")
+    forecast = kgaa.load(tmp_path / "m", device="cpu").anticipate(
+        clip, beta=1, observed=[("unplug_lamp", 0, 5)]
+    )
+    assert [step.action for step in forecast.steps] == list(toy.TASKS["lamp"])
+
+
+def test_a_model_without_knowledge_has_no_concepts(dataset, clip, tmp_path, run):
+    assert (
+        run("train", dataset, "--out", tmp_path / "m", "--fps", 2, "--epochs", 1, "--no-knowledge").exit_code
+        == 0
+    )
+    model = kgaa.load(tmp_path / "m")
+    assert not [
+        name for name in model.checkpoint.tensors["network"] if "graph_search" in name or "f_kg" in name
+    ]
+    forecast = model.anticipate(clip, observed=[("unplug_lamp", 0, 5)])
+    assert forecast.steps and not forecast.concepts and not model.graph.edges
+
+
+def test_the_paper_preset_has_the_published_shape_and_learns(from_features, tmp_path):
+    dataset, _ = from_features
+    checkpoint = kgaa.train(dataset, tmp_path / "m", fps=2, split=1, preset="paper", epochs=25)
+    shape = {
+        "inputs": 12,
+        "width": 128,
+        "heads": 8,
+        "encoder_layers": 2,
+        "decoder_layers": 1,
+        "queries": 8,
+        "dense_width": 0,
+    }
+    assert checkpoint.dimensions.items() >= shape.items()
+    assert kgaa.evaluate(dataset, model=tmp_path / "m").mean("next_action", beta=0.5)[0] == 100
+
+
+def test_a_damaged_or_newer_checkpoint_is_refused(from_features, tmp_path):
+    folder = shutil.copytree(from_features[1], tmp_path / "m")
+    description = json.loads((folder / "model.json").read_text())
     changes = {
         "upgrade kgaa": {"format": 99},
         "does not match": {"sha256": "0"},
-        "do not fit": {"dimensions": description["dimensions"] | {"decoder_layers": 1}},
+        "do not fit": {"dimensions": description["dimensions"] | {"decoder_layers": 2}},
     }
     for words, change in changes.items():
-        (tmp_path / "m" / "model.json").write_text(json.dumps(description | change))
+        (folder / "model.json").write_text(json.dumps(description | change))
         with pytest.raises(ModelError, match=words):
-            kgaa.load(tmp_path / "m")
+            kgaa.load(folder)
 
 
-def test_timelines_read_the_same_from_windows_and_a_split_selects_them(dataset):
-    clean = read_timelines(dataset, 2)
-    assert clean[0].segments == (
-        Segment("unplug", 0, 10),
-        Segment("swap_bulb", 10, 20),
-        Segment("test", 20, 40),
-    )
-    file = dataset / "groundTruth" / "P1_lamp.txt"
-    file.write_bytes(
-        file.read_text().strip().replace("swap_bulb", "Swap Bulb").replace("\n", "\r\n").encode("utf-8-sig")
-    )
-    assert read_timelines(dataset, 2) == clean
-    (dataset / "splits").mkdir()
-    (dataset / "splits" / "train.split2.bundle").write_text(
-        "P1_lamp.txt\r\n\r\n./data/groundTruth/P3_shelf.txt"
-    )
-    assert [timeline.file.stem for timeline in read_timelines(dataset, 2, split=2)] == ["P1_lamp", "P3_shelf"]
-
-
-def test_mistakes_in_a_data_set_name_their_file(dataset, tmp_path):
-    with pytest.raises(OptionError, match="give --fps"):
-        kgaa.train(dataset, tmp_path / "m")
-    with pytest.raises(DataError, match=r"lamp\.txt: the graph has no action 'unplug'"):
+def test_simulated_sightings_need_every_action_in_the_graph(dataset, tmp_path):
+    with pytest.raises(DataError, match=r"shelf\.txt: the graph has no action 'drill_wall'"):
         kgaa.train(dataset, tmp_path / "m", fps=2, input="sightings")
-    (dataset / "mapping.txt").write_text("0 unplug\n1 swap_bulbs\n")
-    with pytest.raises(DataError, match=r"P0_lamp\.txt:21: 'swap_bulb' is not in mapping"):
-        kgaa.train(dataset, tmp_path / "m", fps=2)
 
 
-def test_one_persons_videos_are_not_on_both_sides(dataset):
-    fitted, held = hold_out(read_timelines(dataset, 2), np.random.default_rng(0))
-    assert len(fitted) + len(held) == 12 and held
-    assert not {t.file.stem[:2] for t in fitted} & {t.file.stem[:2] for t in held}
+@pytest.fixture
+def videos(tmp_path):
+    rows = ["video,start,end,action"]
+    for number in range(3):
+        media.counting(tmp_path / "own" / f"{number}.mp4", 4, first=100 * number)
+        rows += [f"{number},0,2,take_cup", f"{number},2,4,rinse_cup"]
+    (tmp_path / "own" / "annotations.csv").write_text("\n".join(rows))
+    return tmp_path / "own"
 
 
-def tea_maker():
-    size = Dimensions(len(GRAPH), 3, len(GRAPH), queries=4)
-    return ExampleMaker([step.action for step in TEA], GRAPH, size, sightings=True), size
+def test_a_model_of_videos_runs_its_stages_and_pins_their_recipes(cache, videos, clip, tmp_path):
+    checkpoint = kgaa.train(videos, tmp_path / "m", epochs=1)
+    assert checkpoint.recipes["features"] == kgaa.extract_features(videos / "0.mp4").recipe
+    forecast = kgaa.load(tmp_path / "m").anticipate(clip, until=1.5)
+    assert forecast.objects == ("cup",) and forecast.steps
+    for options in (
+        {"backbone": "i3d-r50-imagenet"},
+        {"weights": tiny.meta_checkpoint(tmp_path / "other.pyth", seed=1)},
+    ):
+        with pytest.raises(ModelError, match=r"needs features from i3d-r50 \(weights \w{8}, 8 frames"):
+            kgaa.load(tmp_path / "m", **options).anticipate(clip)
+    with pytest.raises(ModelError, match="needs objects from detr"):
+        kgaa.load(tmp_path / "m", detector=tiny.detr(tmp_path / "blind", "person")).anticipate(clip)
 
 
-def test_an_example_holds_what_follows_its_cut():
-    example = tea_maker()[0].cut(TEA, 8.0, np.random.default_rng(0))
-    assert example.observed.tolist() == [0, 1, 1, 1] and example.actions.tolist() == [1, 2, 3, 3]
-    assert example.shares == pytest.approx([0.1, 0.9, 0, 0]) and example.remaining == 20
-    used = {GRAPH.names[node] for node in np.flatnonzero(example.used)}
-    assert used >= {"teabag", "steepable", "cup", "kettle", "pour_water"} and "take_cup" not in used
-
-
-def test_only_its_own_loss_teaches_the_importance_network():
-    (maker, size), rng = tea_maker(), np.random.default_rng(0)
-    model = KgFutr(size)
-    terms = losses(model, [maker.cut(TEA, 8.0, rng) for _ in range(8)], GraphTensors.of(GRAPH, GRAPH))
-    weight = model.graph_search.f_i.out.weight
-    for name, term in terms.items():
-        (gradient,) = torch.autograd.grad(term, weight, retain_graph=True, allow_unused=True)
-        assert (gradient is not None and bool(gradient.any())) == (name == "importance")
-
-
-def test_simulated_detectors_miss_err_and_often_know_only_coco():
-    simulator, rng = Simulator(GRAPH), np.random.default_rng(0)
-    seen = [simulator.sight(TEA, 12.0, rng).detections.confirmed for _ in range(400)]
-
-    def share(name):
-        return np.mean([name in confirmed for confirmed in seen])
-
-    assert 0.6 < share("cup") < 0.95
-    assert 0.15 < share("teabag") < 0.5
-    assert 0 < share("fork") < 0.25
+def test_a_model_of_exported_features_runs_on_video_and_takes_objects_from_videos_beside_them(
+    cache, videos, clip, tmp_path
+):
+    (videos / "annotations.csv").unlink()
+    (videos / "groundTruth").mkdir()
+    for number in range(3):
+        (videos / "groundTruth" / f"{number}.txt").write_text("take_cup\n" * 20 + "rinse_cup\n" * 20)
+    list(kgaa.extract_all(videos, rate=0.7, export=videos / "features"))
+    checkpoint = kgaa.train(videos, tmp_path / "m", fps=10, epochs=1)
+    assert checkpoint.recipes["features"].rate == 0.7 and "objects" in checkpoint.recipes
+    assert kgaa.load(tmp_path / "m").anticipate(clip).models["features"] == "i3d-r50"
+    with pytest.raises(DataError, match=r"0\.txt: the labels last 2\.0 s"):
+        kgaa.train(videos, tmp_path / "other", fps=20)

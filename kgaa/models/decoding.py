@@ -10,13 +10,17 @@ TICKS = 200
 """The time remaining is decoded in this many equal parts."""
 
 _HORIZONS = np.array([0.1, 0.2, 0.3, 0.5, 1.0])
-_RARITY_FLOOR = 0.1
+_RARITY_FLOOR = 0.03
+_PLAIN = 0.1
+"""What frame accuracy counts for, beside the mean of the actions' recall."""
+_BALANCE_WITHOUT_LENGTH = 0.7
 _PEAKS = 0.3
 """How strongly each action is drawn to its likeliest time, so that it shows as a step."""
-_SWITCH = 0.03
-_UNHEARD_OF = 1.0
-"""The costs, in nats, of starting a step, and of following one with an action that never followed it."""
-_CONTENDERS = 3
+_SWITCH, _UNHEARD_OF = 0.02, 8.0
+"""The costs, in nats, of starting a step, and of an order of two actions that no training video showed."""
+_REPEAT = 2.0
+"""Doing an action again costs this many times its surprise."""
+_CONTENDERS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +29,8 @@ class Decoder:
 
     follows: Array
     """(classes, classes) whether the column's action ever came straight after the row's."""
+    later: Array
+    """(classes, classes) of the videos with the row's action, the share in which the column's came after."""
     usual: Array
     """(parts + 1, classes) the mean seconds that each action has taken by each point of an activity."""
     balance: float
@@ -37,23 +43,17 @@ class Decoder:
         """(len(shares) - 1, classes) the usual seconds of each action between points of the activity."""
         return np.diff(interpolated(self.usual, np.linspace(0, 1, len(self.usual)), shares), axis=0)
 
-    def path(self, probabilities: Array, alpha: float) -> Array:
+    def path(self, probabilities: Array, alpha: float, length_known: bool = True) -> Array:
         """The class at each tick, from (ticks, classes) probabilities for all that follows ``alpha``."""
-        gains = probabilities * self._rarity(alpha, len(probabilities)) ** self.balance + 1e-12
+        balance = self.balance * (1 if length_known else _BALANCE_WITHOUT_LENGTH)
+        gains = probabilities * self._rarity(alpha, len(probabilities)) ** balance + 1e-12
         gains *= (gains / gains.max(axis=0)) ** _PEAKS
         contenders = np.unique(np.argsort(-gains, axis=1)[:, :_CONTENDERS])
-        scores = np.log(gains[:, contenders])
-        costs = _SWITCH + _UNHEARD_OF * ~self.follows[np.ix_(contenders, contenders)]
-        np.fill_diagonal(costs, 0)
-        best, came_from = scores[0], []
-        for row in scores[1:]:  # Viterbi
-            options = best[:, None] - costs
-            came_from.append(options.argmax(axis=0))
-            best = options.max(axis=0) + row
-        path = [best.argmax()]
-        for sources in reversed(came_from):
-            path.append(sources[path[-1]])
-        return contenders[path[::-1]]
+        among = np.ix_(contenders, contenders)
+        changes = _SWITCH + _UNHEARD_OF * ~self.follows[among]
+        conflicts = _UNHEARD_OF * (self.later[among] == 0)
+        np.fill_diagonal(conflicts, -_REPEAT * np.log(self.later.diagonal()[contenders].clip(0.01)))
+        return contenders[_viterbi(np.log(gains[:, contenders]), changes, conflicts)]
 
     def confidence(self, probability: Array) -> Array:
         return 1 / (1 + np.exp(-self.slope * logit(probability) - self.offset))
@@ -64,9 +64,29 @@ class Decoder:
         Without this a short step, whose time is never certain, would always lose to a long one.
         """
         totals = self.usual_between(np.append(alpha, alpha + _HORIZONS)).cumsum(axis=0) + 1e-9
-        worth = 1 / (totals + _RARITY_FLOOR * totals.mean(axis=1, keepdims=True))
+        mean = totals.mean(axis=1, keepdims=True)
+        worth = 1 / (totals + _RARITY_FLOOR * mean) + _PLAIN / mean
         ahead = (np.arange(ticks) + 0.5) / ticks * (1 - alpha)
         return (ahead[:, None] < _HORIZONS) @ worth
+
+
+def _viterbi(scores: Array, changes: Array, conflicts: Array) -> list[int]:
+    """The columns that collect the most, less the cost of each change from one to another.
+
+    A change also costs the worst of its ``conflicts`` with the columns visited before. Each column keeps the
+    history of its best path only, which is enough to keep a forecast to one activity, done once.
+    """
+    columns = np.arange(len(changes))
+    best, history, came_from = scores[0], conflicts, []
+    for row in scores[1:]:
+        options = best[:, None] - changes - history
+        options[columns, columns] = best
+        came_from.append(options.argmax(axis=0))
+        best, history = options[came_from[-1], columns] + row, np.maximum(history[came_from[-1]], conflicts)
+    path = [best.argmax()]
+    for sources in reversed(came_from):
+        path.append(sources[path[-1]])
+    return path[::-1]
 
 
 def logit(probability: Array) -> Array:

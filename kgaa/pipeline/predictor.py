@@ -99,24 +99,30 @@ class Predictor:
         length = now + float(np.median(left))
 
         if network.size.dense_width:
-            # Each length that the activity may have gives its own future, and all are equally likely.
-            times = (np.arange(TICKS) + 0.5) / TICKS * (length - now)
-            probabilities = np.zeros((TICKS, network.size.classes))
-            for seconds in left:
-                logits = network.dense(
-                    batch, context, prediction, self._tensors, torch.tensor([now + seconds]).float()
-                )
-                bins = logits[0].softmax(0).T.numpy()
-                probabilities += (
-                    interpolated(bins, _BIN_CENTRES, times / seconds) * (times < seconds)[:, None]
-                )
-            path = self.decoder.path(probabilities, now / length)
-            chances, ends = probabilities[np.arange(TICKS), path] / len(left), np.arange(1, TICKS + 1) / TICKS
+            path, chances = self._dense_steps(batch, context, prediction, left)
+            ends = np.arange(1, TICKS + 1) / TICKS
         else:
             path, chances, ends = _queried_steps(prediction)
         reach = min(length - now, network.size.span * length)
         actions = [self.checkpoint.labels[action] for action in path.tolist()]
         return Future(actions, chances, now + reach * np.append(0, ends), length, self.decoder)
+
+    def _dense_steps(
+        self, batch: Batch, context: Context | None, prediction: Prediction, left: Array
+    ) -> tuple[Array, Array]:
+        """The class at each tick and its probability. ``left`` has the equally likely times remaining.
+
+        The steps are those for the middle one, since a blend of futures would end several times. Their
+        probabilities allow for all.
+        """
+        now, middle = float(batch.now), len(left) // 2
+        times, futures = (np.arange(TICKS) + 0.5) / TICKS * left[middle], []
+        for seconds in left:
+            logits = self.network.dense(batch, context, prediction, self._tensors, batch.now + float(seconds))
+            bins = logits[0].softmax(0).T.numpy()
+            futures.append(interpolated(bins, _BIN_CENTRES, times / seconds) * (times < seconds)[:, None])
+        path = self.decoder.path(futures[middle], now / (now + left[middle]), length_known=len(left) == 1)
+        return path, np.mean(futures, axis=0)[np.arange(TICKS), path]
 
 
 def _queried_steps(prediction: Prediction) -> tuple[Array, Array, Array]:

@@ -14,7 +14,7 @@ Decoded = Generator[tuple[float, av.VideoFrame], None, None]
 def decode_with_pyav(path: Path, index: VideoIndex) -> Decoded:
     seconds = 0.0
     with open_video(path) as (file, stream):
-        stream.thread_type = "AUTO"
+        stream.codec_context.thread_type = "AUTO"
         for count, frame in enumerate(frames_of(file, stream)):
             if index.origin is None or frame.time is None:
                 seconds = float(index.times[min(count, len(index.times) - 1)])

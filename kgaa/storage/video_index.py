@@ -107,7 +107,7 @@ def index_of(path: Path) -> VideoIndex:
 @lru_cache(maxsize=4)
 def _index_of(path: Path, _signature: object) -> VideoIndex:
     with open_video(path) as (file, stream):
-        if max(stream.width, stream.height) > MAX_SIDE:
+        if max(stream.codec_context.width, stream.codec_context.height) > MAX_SIDE:
             raise VideoError(f"{path}: its picture is over the limit of {MAX_SIDE} pixels a side; shrink it")
         first = next(frames_of(file, stream), None)
         if first is None:

@@ -17,24 +17,28 @@ _FALLBACKS = (0.8, 0.5, 0.0)
 _LEAD = 0.03
 """The frame accuracy by which the forecast must beat repeating the last action, or the balance is lowered."""
 _PARTS = 100
-_ORDERS = 600
+_ORDERS = 1000
 _PRIOR_VIDEOS = 4.0
 """The calibration moves half way from none at all when there are this many held-out videos."""
 
 
 def decoder_of(variations: Variations, varied: bool, rng: np.random.Generator) -> Decoder:
-    """What the training timelines show: as they are, or ``varied`` as in training."""
-    if varied:
-        courses = [variations.timed(variations.order(rng), rng) for _ in range(_ORDERS)]
-    else:
-        courses = list(map(variations.original, range(variations.videos[-1] + 1)))
+    """What the training timelines show: as they are, and if asked also ``varied`` as in training."""
+    courses = list(map(variations.original, range(variations.videos[-1] + 1)))
+    courses += [variations.timed(variations.order(rng), rng) for _ in range(_ORDERS * varied)]
     follows = variations.follows[:-1, :-1].copy()
-    seconds = np.zeros((len(follows), _PARTS))
+    later, videos, seconds = np.zeros(follows.shape), np.zeros(len(follows)), np.zeros((len(follows), _PARTS))
     for _, classes, bounds in courses:
+        first, second = np.triu_indices(len(classes), 1)
         follows[classes[:-1], classes[1:]] = True
+        later[classes[first], classes[second]] += 1
+        videos[classes] += 1
         shares = overlaps(np.linspace(0, bounds[-1], _PARTS + 1), bounds[:-1], bounds[1:])
         np.add.at(seconds, classes, shares.T * bounds[-1] / _PARTS / len(courses))
-    return Decoder(follows, np.pad(seconds.T.cumsum(axis=0), ((1, 0), (0, 0))).astype(np.float32), BALANCE)
+    usual = np.pad(seconds.T.cumsum(axis=0), ((1, 0), (0, 0)))
+    return Decoder(
+        follows, (later / videos.clip(1)[:, None]).astype(np.float32), usual.astype(np.float32), BALANCE
+    )
 
 
 def calibrate(predictor: Predictor, examples: Sequence[Example], videos: int) -> dict[str, float]:

@@ -16,6 +16,8 @@ from kgaa.types import Array, Segment
 _CLEAN = 0.1
 _WRONG_ACTIVITY = 0.3
 _DRIFT, _RELABEL, _INSERT = 0.6, 0.35, 0.25
+_LEVELS, _LOST_LEAD = (0.4, 1.6), (0.8, 0.35)
+_ROW, _STEP, _VIDEO = 0.2, 0.17, 0.12
 _SAME_TOOL = 6.0
 """How much likelier an action is to be taken for one that uses the same tool."""
 
@@ -52,19 +54,18 @@ class Misrecogniser:
 
 
 def blurred(logits: Array, truth: Array, steps: Array, margin: float, rng: np.random.Generator) -> Array:
-    """(rows, classes) logits of a first pass, as it might give them on people and places that it has not seen.
+    """The logits of a first pass, as it might give them on people and places that it has not seen.
 
     The true class loses part of its usual ``margin``, so the actions that look most like it win. Errors last
     for a video, for one of the ``steps`` or for a row.
     """
     if rng.random() < _CLEAN:
         return logits
-    scale = margin * rng.uniform(0.2, 1.2)
-    count, classes = steps[-1] + 1, logits.shape[1]
-    noise = 0.2 * rng.standard_normal((len(logits), classes), np.float32)
-    noise += (0.17 * rng.standard_normal((count, classes)) + 0.12 * rng.standard_normal(classes))[steps]
-    noise[np.arange(len(truth)), truth] -= rng.normal(0.65, 0.3, count)[steps]
-    return (logits + scale * noise) * rng.uniform(0.5, 1.2)
+    count, width = steps[-1] + 1, logits.shape[1]
+    noise = _ROW * rng.standard_normal(logits.shape, np.float32)
+    noise += (_STEP * rng.standard_normal((count, width)) + _VIDEO * rng.standard_normal(width))[steps]
+    noise[np.arange(len(truth)), truth] -= rng.normal(*_LOST_LEAD, count)[steps]
+    return (logits + margin * rng.uniform(*_LEVELS) * noise) * rng.uniform(0.5, 1.2)
 
 
 def state_steps(segments: Sequence[Segment], until: float, rng: np.random.Generator) -> list[Segment]:

@@ -68,11 +68,12 @@ class ExampleMaker:
             for _ in range(count)
         ]
 
-    def validation(self, count: int, rng: np.random.Generator) -> list[Example]:
+    def validation(self, rng: np.random.Generator) -> list[Example]:
         """Cuts of the timelines as they are. Their evidence is corrupted as in training."""
         if self._preset.cuts:
             return self._fixed_cuts(rng)
         videos = len(self._timelines)
+        count = min(128 * videos, 512 if videos < 32 else 1024)
         return [
             self._random_cut(lambda: self.variations.original(int(rng.integers(videos))), rng)
             for _ in range(count)

@@ -25,6 +25,8 @@ from kgaa.types import Array, Progress
 log = logging.getLogger("kgaa")
 
 _REFIT_RATE = 0.4
+_AS_GOOD = 1.05
+"""A few held-out videos give a noisy loss, so a later epoch wins unless it is this many times the lowest."""
 
 
 def arrays_of(tensors: dict[str, torch.Tensor]) -> dict[str, Array]:
@@ -60,8 +62,13 @@ class Trainer:
             log.info(
                 "Epoch %d of %d: validation loss %.3f", epoch + 1, self._preset.epochs, scores["forecast"]
             )
-            if scores["forecast"] < self.record["losses"].get("forecast", math.inf):
-                self.record |= {"best_epoch": epoch + 1, "losses": scores}
+            lowest = self.record.get("lowest", math.inf)
+            if scores["forecast"] < lowest * (1 if self._preset.cuts else _AS_GOOD):
+                self.record |= {
+                    "best_epoch": epoch + 1,
+                    "losses": scores,
+                    "lowest": min(lowest, scores["forecast"]),
+                }
                 self.best.load_state_dict(self.model.state_dict())
             self._save(epoch + 1)
         if not self.record["best_epoch"]:

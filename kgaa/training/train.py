@@ -41,7 +41,6 @@ _ABOUT = {
     "noisy-labels": "Trained on timelines with simulated mistakes. It reads a recogniser's steps, given with --observed.",
     "sightings": "Trained on timelines with simulated sightings. Accuracy on raw video is not measured.",
 }
-_VALIDATION_EXAMPLES = 512
 
 
 @dataclass(frozen=True)
@@ -147,7 +146,7 @@ def train_split(
             )
 
         fitting, whole = (ExampleMaker(some, material, size, preset) for some in (fitted, timelines))
-        validation = ExampleMaker(held, material, size, preset).validation(_VALIDATION_EXAMPLES, validating)
+        validation = ExampleMaker(held, material, size, preset).validation(validating)
         tensors = GraphTensors.of(graph, graph, labels, device)
         trainer = Trainer(
             KgFutr(size).to(device), tensors, preset, plan.seed, out / STATE_FILE, key, settings.progress
@@ -159,7 +158,7 @@ def train_split(
             first_pass = (
                 {"recogniser": material.first_pass.recogniser._asdict()} if material.first_pass else {}
             )
-            precedents = {"follows": decoder.follows, "usual": decoder.usual}
+            precedents = {"follows": decoder.follows, "later": decoder.later, "usual": decoder.usual}
             return {"network": arrays_of(network.state_dict()), "decoder": precedents, **first_pass}
 
         about = plan.about or _ABOUT[material.input].format(videos=len(timelines), actions=len(labels))

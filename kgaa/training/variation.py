@@ -10,12 +10,14 @@ from kgaa.knowledge.graph import KnowledgeGraph
 from kgaa.training.data.dataset import Timeline, groups_of
 from kgaa.types import Array, Segment
 
-_SPLICE, _REORDER = 0.5, 0.85
+_SPLICE, _REORDER = 0.5, 0.9
 """The chance of one more of each, where no two people did the steps in the same order."""
 _TRIES = 24
 _ENOUGH_VIDEOS = 6
 """An order that this many videos agree on is believed, even where the graph gives no reason for it."""
-_PACE, _STRETCH, _BORROW = 0.1, 0.25, 0.8
+_STRETCH = (0.1, 0.25)
+"""Lengths are stretched as much as they vary in the videos, within these log deviations."""
+_PACE, _BORROW = 0.4, 0.8
 
 
 class Course(NamedTuple):
@@ -49,6 +51,7 @@ class Variations:
         usual = np.exp(np.bincount(self.classes, np.log(lengths), len(labels)) / counts)[self.classes]
         self._paces = np.log(np.bincount(self.videos, lengths) / np.bincount(self.videos, usual))
         self._log_lengths = np.log(lengths) - self._paces[self.videos]
+        self._stretch = float(np.std(np.log(lengths / usual)).clip(*_STRETCH))
         self._by_class = np.argsort(self.classes, kind="stable")
         self._class_starts = np.searchsorted(self.classes[self._by_class], np.arange(len(labels) + 1))
 
@@ -103,8 +106,8 @@ class Variations:
             self._log_lengths[steps],
             self._log_lengths[self._by_class[first + (pick * (last - first)).astype(int)]],
         )
-        pace = self._paces[self.videos[steps[0]]] + rng.normal(0, _PACE)
-        lengths = np.exp(own + _BORROW * borrow * (other - own) + rng.normal(pace, _STRETCH, len(steps)))
+        pace = self._paces[self.videos[steps[0]]] + rng.normal(0, _PACE * self._stretch)
+        lengths = np.exp(own + _BORROW * borrow * (other - own) + rng.normal(pace, self._stretch, len(steps)))
         return Course(steps, classes, np.concatenate([[0], lengths.cumsum()]))
 
     def _spliced(self, steps: Array, rng: np.random.Generator) -> Array:

@@ -113,9 +113,7 @@ class _Footage:
         places, rows = self._at(course, (bounds[1:] + bounds[:-1]) / 2, self._rows)
         logits = self._logits[rows]
         if rng is not None:
-            logits[:, :classes] = blurred(
-                logits[:, :classes], course.classes[places], places, self._margin, rng
-            )
+            logits = blurred(logits, course.classes[places], places, self._margin, rng)
         return Features(logits, bounds[1:], recognised_scores(logits, classes), self._names, _NO_RECIPE)
 
     def _detections(self, course: Course, until: float) -> Detections | None:

@@ -1,0 +1,118 @@
+"""Varied timelines, simulated mistakes, and the examples and losses that are made from them."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import kgaa
+from kgaa.knowledge.drafting import draft, unlinked
+from kgaa.knowledge.graph import KnowledgeGraph
+from kgaa.models.graph_search import GraphTensors
+from kgaa.models.kg_futr import Dimensions, KgFutr
+from kgaa.training.corruption import Misrecogniser
+from kgaa.training.data.dataset import Timeline, labels_of
+from kgaa.training.examples import ExampleMaker
+from kgaa.training.losses import losses
+from kgaa.training.presets import Preset
+from kgaa.training.simulation import Simulator
+from kgaa.training.variation import Variations
+from kgaa.training.witnesses import Material
+from kgaa.types import Segment
+
+GRAPH = kgaa.load_graph()
+TEA = (Segment("take_cup", 0, 4), Segment("add_teabag", 4, 10), Segment("pour_water", 10, 28))
+SIZE = Dimensions(len(GRAPH), 3, len(GRAPH))
+
+
+def timelines_of(*orders):
+    return [
+        Timeline(
+            f"v{number}", Path(), tuple(Segment(action, 5 * i, 5 * i + 5) for i, action in enumerate(order))
+        )
+        for number, order in enumerate(orders)
+    ]
+
+
+def varied_orders(timelines, graph):
+    labels, rng = labels_of(timelines), np.random.default_rng(0)
+    variations = Variations(timelines, labels, graph)
+    return {tuple(labels[c] for c in variations.classes[variations.order(rng)]) for _ in range(300)}
+
+
+def test_orders_that_everyone_keeps_to_are_not_varied():
+    orders = {tuple("abcx"), tuple("bacy"), tuple("bcz")}
+    assert varied_orders(timelines_of(*orders, *orders), KnowledgeGraph(unlinked("abcxyz"))) == orders
+
+
+def test_the_graph_lets_unrelated_steps_change_places_and_keeps_related_ones_together():
+    tomato, cheese, lettuce = ((f"cut_{x}", f"place_{x}_into_bowl") for x in ("tomato", "cheese", "lettuce"))
+    timelines = timelines_of(tomato + cheese + lettuce, cheese + tomato + lettuce)
+    with_graph = varied_orders(timelines, draft(labels_of(timelines)))
+    without = varied_orders(timelines, KnowledgeGraph(unlinked(labels_of(timelines))))
+    assert lettuce + cheese + tomato in with_graph - without
+    assert all(
+        order[i : i + 2] in (tomato, cheese, lettuce) for order in with_graph for i in range(0, len(order), 2)
+    )
+
+
+def tea_maker(reads="sightings", size=SIZE):
+    material = Material(reads, tuple(step.action for step in TEA), GRAPH)
+    maker = ExampleMaker([Timeline("tea", Path(), TEA)], material, size, Preset())
+    return maker, maker.variations.original(0), np.random.default_rng(0)
+
+
+def test_an_example_holds_what_follows_its_cut():
+    maker, course, rng = tea_maker()
+    example = maker.cut(course, 8.0, rng)
+    assert example.observed.argmax(axis=1).tolist() == [0] + [1] * 7 and example.actions.tolist() == [
+        1,
+        2,
+        3,
+        3,
+    ]
+    assert example.shares == pytest.approx([0.1, 0.9, 0, 0]) and example.length == 28
+    assert example.future[[0, -1]].tolist() == [[0, 1, 0], [0, 0, 1]]
+    used = {GRAPH.names[node] for node in np.flatnonzero(example.used)}
+    assert used >= {"teabag", "steepable", "cup", "kettle", "pour_water"} and "take_cup" not in used
+
+
+def test_the_published_recipe_looks_half_of_the_video_ahead():
+    maker, course, rng = tea_maker("labels", replace(SIZE, span=0.5, rate=5, rows=100))
+    example = maker.cut(course, 2.0, rng)
+    assert len(example.observed) == 10 and example.shares == pytest.approx([2 / 14, 6 / 14, 6 / 14, 0])
+
+
+def test_only_its_own_loss_teaches_the_importance_network():
+    (maker, course, rng), model = tea_maker(), KgFutr(SIZE)
+    graph = GraphTensors.of(GRAPH, GRAPH, [step.action for step in TEA])
+    terms = losses(model, [maker.cut(course, 8.0, rng) for _ in range(8)], graph, Preset())
+    weight = model.graph_search.f_i.out.weight
+    for name, term in terms.items():
+        (gradient,) = torch.autograd.grad(term, weight, retain_graph=True, allow_unused=True)
+        assert (gradient is not None and bool(gradient.any())) == (name == "importance")
+
+
+def test_a_simulated_recogniser_is_right_about_half_of_the_time():
+    timelines, rng = timelines_of("abcdef", "ghijkl"), np.random.default_rng(0)
+    labels = labels_of(timelines)
+    graph = KnowledgeGraph(unlinked(labels))
+    variations = Variations(timelines, labels, graph)
+    misrecognise, times = Misrecogniser(labels, graph, variations.classes), np.arange(0.5, 18)
+    reports = [misrecognise(variations.original(0), variations.original(1), 18.0, rng) for _ in range(300)]
+    right = [r.classes[np.searchsorted(r.bounds, times) - 1] == times // 5 for r in reports]
+    assert 0.4 < np.mean(right) < 0.7 and np.mean(np.all(right, axis=1)) > 0.05
+
+
+def test_simulated_detectors_miss_err_and_often_know_only_coco():
+    simulator, rng = Simulator(GRAPH), np.random.default_rng(0)
+    seen = [simulator.sight(TEA, 12.0, rng).detections.confirmed for _ in range(400)]
+
+    def share(name):
+        return np.mean([name in confirmed for confirmed in seen])
+
+    assert 0.6 < share("cup") < 0.95
+    assert 0.15 < share("teabag") < 0.5
+    assert 0 < share("fork") < 0.25
