@@ -38,7 +38,7 @@ class Dimensions:
     dense_width: int = 192
     """With 0 there is no dense head, and the queries' steps are the forecast."""
     dropout: float = 0.0
-    dense_dropout: float = 0.2
+    dense_dropout: float = 0.3
     context_width: int = 16
     lstm_width: int = 32
     search_steps: int = 3

@@ -18,8 +18,8 @@ _LEAD = 0.03
 """The frame accuracy by which the forecast must beat repeating the last action, or the balance is lowered."""
 _PARTS = 100
 _ORDERS = 1000
-_PRIOR_VIDEOS = 4.0
-"""The calibration moves half way from none at all when there are this many held-out videos."""
+_PRIOR_PEOPLE = 12.0
+"""The dense head is nearly calibrated as it is. With this many held-out people, half of the fit is applied."""
 
 
 def decoder_of(variations: Variations, varied: bool, rng: np.random.Generator) -> Decoder:
@@ -41,8 +41,8 @@ def decoder_of(variations: Variations, varied: bool, rng: np.random.Generator) -
     )
 
 
-def calibrate(predictor: Predictor, examples: Sequence[Example], videos: int) -> dict[str, float]:
-    """The decoder's settings. ``examples`` are cuts of ``videos`` that the predictor was not trained on."""
+def calibrate(predictor: Predictor, examples: Sequence[Example], people: float) -> dict[str, float]:
+    """The decoder's settings. ``examples`` are from ``people`` whom the predictor was not trained on."""
     size = predictor.network.size
     repeated = (
         np.mean([_repeating(example, size.classes) for example in examples]) if size.dense_width else -1.0
@@ -56,7 +56,7 @@ def calibrate(predictor: Predictor, examples: Sequence[Example], videos: int) ->
             break
     confidence, right, seconds = (np.concatenate(column) for column in zip(*outcomes, strict=True))
     slope, offset = _platt(confidence, right, seconds * len(examples) / seconds.sum())
-    trust = videos / (videos + _PRIOR_VIDEOS)
+    trust = people / (people + _PRIOR_PEOPLE) if size.dense_width else 1
     return {
         "balance": balance,
         "slope": round(1 + trust * (slope - 1), 4),

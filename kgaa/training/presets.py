@@ -28,7 +28,7 @@ class Preset:
     """In an epoch of random cuts."""
     batch: int = 128
     learning_rate: float = 3e-3
-    weight_decay: float = 0.05
+    weight_decay: float = 0.2
     warm_up: float = 0.08
     importance: float = 0.3
     """The weight of the importance network's loss."""
@@ -41,7 +41,7 @@ def preset_for(
 ) -> Preset:
     """``rate`` is that of the features, if there are any."""
     if name == "default":
-        preset = Preset(examples=min(4096, 512 * len(timelines)))
+        preset = Preset(examples=min(512 * len(timelines), 4096 + 2 * len(timelines), 8192))
     else:
         # FUTR was published in two sizes: for activities of a few steps, and for those of about twenty.
         long = np.median([len(timeline.segments) for timeline in timelines]) > _MANY_STEPS

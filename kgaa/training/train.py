@@ -21,7 +21,7 @@ from kgaa.pipeline.sources import Sources
 from kgaa.storage.checkpoint import Checkpoint, holds_checkpoint, load_checkpoint, save_checkpoint
 from kgaa.storage.files import key_of
 from kgaa.training.calibration import calibrate, decoder_of
-from kgaa.training.data.dataset import Dataset, Timeline, hold_out, labels_of
+from kgaa.training.data.dataset import Dataset, Timeline, groups_of, hold_out, labels_of
 from kgaa.training.data.footage import Footage
 from kgaa.training.data.layouts import open_dataset, split_of
 from kgaa.training.examples import ExampleMaker
@@ -173,7 +173,9 @@ def train_split(
             about,
             {},
         )
-        calibrated = calibrate(Predictor(best), validation, len(held))
+        calibrated = calibrate(
+            Predictor(best), validation, len(groups_of(timelines)) * len(held) / len(timelines)
+        )
         final = parts(trainer.refit(whole), whole)
 
     record |= {
