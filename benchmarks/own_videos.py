@@ -71,9 +71,7 @@ def main(clips: Path, work: Path) -> None:
         "with a recording that it has not seen": [(4, 4, 4), (4, 1, 2), (0, 4, 3), (2, 3, 4)],
     }.items():
         right = np.reshape(next_steps(model, clips, work, recordings), (-1, 3))
-        print(
-            f"{name}: {right.sum()} of {right.size}; after the shared step, {right[:, 1].sum()} of {len(right)}"
-        )
+        print(f"{name}: {right.sum()} of {right.size}; after peeling, {right[:, 1].sum()} of {len(right)}")
 
 
 if __name__ == "__main__":

@@ -172,7 +172,7 @@ def training_options(command: Any) -> Any:
         click.option(
             "--input",
             metavar="KIND",
-            help="features (default, if there are videos or feature files), labels, noisy-labels or sightings.",
+            help="features (default, if there are any or videos), labels, noisy-labels or sightings.",
         ),
         click.option("--preset", metavar="NAME", help="default, paper (as published) or graph-only."),
         click.option(

@@ -46,7 +46,7 @@ class Evaluation:
         alpha: float | None = None,
         beta: float | None = None,
     ) -> tuple[float, float] | None:
-        """The mean over splits and their standard deviation. Alphas and betas that are not named are averaged."""
+        """The mean and standard deviation over splits. Alphas and betas are averaged unless named."""
         by_split: dict[int | None, list[float]] = {}
         for score in self.scores:
             chosen = score.system == system and score.length_given in (None, length_given)

@@ -16,10 +16,10 @@ from kgaa.training.corruption import Misrecogniser
 from kgaa.training.data.dataset import Timeline, labels_of
 from kgaa.training.examples import ExampleMaker
 from kgaa.training.losses import losses
+from kgaa.training.material import Material
 from kgaa.training.presets import Preset
 from kgaa.training.simulation import Simulator
 from kgaa.training.variation import Variations
-from kgaa.training.witnesses import Material
 from kgaa.types import Segment
 
 GRAPH = kgaa.load_graph()

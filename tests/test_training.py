@@ -54,7 +54,7 @@ def test_from_features_the_next_step_follows_from_an_earlier_one(from_features):
 
 def test_a_model_of_foreign_features_refuses_others_and_says_what_it_needs(from_features, clip, tmp_path):
     dataset, model = from_features
-    needs = r"the model needs.* feature files \(weights \w+, 12 values a row, as in P1_shelf\.npy, 2 rows a second\)"
+    needs = r"needs.* feature files \(weights \w+, 12 values a row, as in P1_shelf\.npy, 2 rows a second\)"
     with pytest.raises(ModelError, match=f"{needs}, which kgaa cannot make"):
         kgaa.load(model).anticipate(clip)
     with pytest.raises(ModelError, match=f"{needs}, not from .*20 values"):

@@ -1,4 +1,4 @@
-"""A first graph for any list of actions: from the kitchen graph where it knows them, else from their words."""
+"""A first graph for any actions: from the kitchen graph where it knows them, else from their words."""
 
 import re
 from collections.abc import Sequence

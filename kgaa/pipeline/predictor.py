@@ -33,7 +33,7 @@ class Future:
     decoder: Decoder
 
     def steps(self, until: float = np.inf) -> list[Step]:
-        """Neighbouring stretches of one action make a step, whose confidence is for its part before ``until``."""
+        """A step is a run of one action. It is cut at ``until``, and its confidence is for what is left."""
         bounds, steps, first = self.bounds.clip(max=until), [], 0
         for action, run in groupby(self.actions):
             last = first + len(list(run))

@@ -19,7 +19,7 @@ _LEAD = 0.03
 _PARTS = 100
 _ORDERS = 1000
 _PRIOR_PEOPLE = 12.0
-"""The dense head is nearly calibrated as it is. With this many held-out people, half of the fit is applied."""
+"""The dense head is nearly calibrated as it is. With this many held-out people, half the fit counts."""
 
 
 def decoder_of(variations: Variations, varied: bool, rng: np.random.Generator) -> Decoder:

@@ -10,9 +10,10 @@ from kgaa.models.dense import BIN_EDGES
 from kgaa.models.kg_futr import Dimensions
 from kgaa.pipeline.observation import Observer, overlaps
 from kgaa.training.data.dataset import Timeline
+from kgaa.training.material import Material
 from kgaa.training.presets import Preset
 from kgaa.training.variation import Course, Variations
-from kgaa.training.witnesses import Material, witness_for
+from kgaa.training.witnesses import witness_for
 from kgaa.types import Array, Observation
 
 _USES_OF_AN_ORDER = 6

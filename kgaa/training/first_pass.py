@@ -110,7 +110,7 @@ def _fit(
     folds: int,
     classes: int,
 ) -> tuple[Array, Array]:
-    """All the folds' logistic regressions at once: (folds, D, outputs) weights and (folds, outputs) biases."""
+    """Every fold's logistic regression at once: (folds, D, outputs) weights and (folds, outputs) biases."""
     variance, mean = torch.var_mean(values, 0, correction=0)
     spread = (variance + variance.mean() + 1e-12).div(2).sqrt()  # a value that hardly varies is not blown up
     weight = torch.zeros(folds, len(mean), classes + used.shape[1], requires_grad=True)

@@ -1,4 +1,4 @@
-"""The optimisation loop. Its state is saved after each epoch, so that a killed run goes on to the same model."""
+"""The optimisation loop. It saves its state after each epoch, so a killed run goes on to the same model."""
 
 import copy
 import json
@@ -75,7 +75,7 @@ class Trainer:
             raise ModelError("training gave only NaN losses; check the data set's times and --fps")
 
     def refit(self, maker: ExampleMaker) -> KgFutr:
-        """Go on from the best epoch with all the videos, so that nothing that only the held-out show is lost."""
+        """Go on from the best epoch with all the videos, since some action may be only in the held-out."""
         if self.record["epochs_done"] == self._preset.epochs:
             self.model.load_state_dict(self.best.state_dict())
         for epoch in range(self.record["epochs_done"], self._total):

@@ -22,7 +22,7 @@ MAX_ACTIONS = 1000
 def draft_graph(dataset: StrPath, *, cache: StrPath | None = None) -> KnowledgeGraph:
     """A first graph for a data set's actions: the one that training uses when it is given none."""
     data = open_dataset(
-        Path(dataset), 1.0, settings_from(cache=cache).cache
+        Path(dataset), 15.0, settings_from(cache=cache).cache
     )  # any rate gives the same labels
     timelines = data.timelines or [t for split in data.splits.values() for t in split.train]
     return graph_for(timelines, None, simulated=False)
@@ -44,7 +44,8 @@ def graph_for(timelines: Sequence[Timeline], source: GraphSource, simulated: boo
         position = graph.find(label)
         if position is None and simulated and not is_background(label):
             raise DataError(
-                f"{files[label]}: the graph has no action {label!r}, so its objects are unknown; add it with --graph"
+                f"{files[label]}: the graph has no action {label!r}, so its objects are unknown; "
+                "add it with --graph"
             )
         if position is None:
             missing.append(label)
@@ -52,7 +53,7 @@ def graph_for(timelines: Sequence[Timeline], source: GraphSource, simulated: boo
             raise DataError(f"{files[label]}: {label!r} is an {kind} in the graph, not an action; rename one")
         elif owners.setdefault(position, label) != label:
             raise DataError(
-                f"{files[label]}: {label!r} and {owners[position]!r} are one action in the graph; use one name"
+                f"{files[label]}: {label!r} and {owners[position]!r} are one action in the graph; rename one"
             )
     if unknown := [label for label in missing if not is_background(label)]:
         log.warning(

@@ -23,7 +23,7 @@ class Preset:
     """Where the network differs from the defaults of ``Dimensions``."""
     epochs: int = 14
     cuts: tuple[float, ...] = ()
-    """If given, an epoch is each video as it is, cut at these shares. If not, timelines and cuts are random."""
+    """If given, an epoch is each video as it is, cut at these shares. If not, both are random."""
     examples: int = 4096
     """In an epoch of random cuts."""
     batch: int = 128
@@ -33,7 +33,7 @@ class Preset:
     importance: float = 0.3
     """The weight of the importance network's loss."""
     refit: float = 0.3
-    """After the epoch is picked, training goes on with the held-out videos too, for this share of the epochs."""
+    """Once the epoch is picked, training goes on with all the videos for this share of the epochs."""
 
 
 def preset_for(

@@ -128,7 +128,7 @@ class Variations:
     def _reordered(self, steps: Array, rng: np.random.Generator) -> Array:
         """Exchange two neighbouring stretches, without parting steps that work on one object.
 
-        The three new joins must each have been seen. With few videos few have, so the graph may vouch instead:
+        The three new joins must each have been seen. With few videos few have, so the graph may vouch:
         nothing in the first stretch must be something that the second needs.
         """
         order = np.concatenate([[self._edge], self.classes[steps], [self._edge]])

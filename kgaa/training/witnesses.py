@@ -1,18 +1,17 @@
 """What is known of a training timeline at its cut, for each kind of input."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from kgaa.knowledge.graph import KnowledgeGraph
 from kgaa.models.recogniser import recognised_scores
 from kgaa.pipeline.objects import grid
 from kgaa.pipeline.observation import Sightings
 from kgaa.pipeline.predictor import recognised_names
 from kgaa.training.corruption import Misrecogniser, blurred, state_steps
 from kgaa.training.data.dataset import Timeline
-from kgaa.training.first_pass import FirstPass
+from kgaa.training.material import Material
 from kgaa.training.variation import Course, Variations
 from kgaa.types import Array, Detections, Features, Recipe
 
@@ -23,18 +22,6 @@ _STATES_STEPS = 0.08
 _DETECTOR_FAILS = 0.3
 _SAMPLE_SHARES = 1 - np.append(np.linspace(1, 0, 48, endpoint=False) ** 2, 0)
 """Where a varied timeline's rows end, as shares of the observed time. They crowd towards the present."""
-
-
-@dataclass(frozen=True)
-class Material:
-    """What the training videos offer besides their timelines."""
-
-    input: str
-    labels: tuple[str, ...]
-    graph: KnowledgeGraph
-    first_pass: FirstPass | None = None
-    features_of: Callable[[Timeline, float], Features] | None = None
-    detections: Mapping[str, Detections] = field(default_factory=dict)
 
 
 def witness_for(

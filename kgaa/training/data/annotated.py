@@ -50,7 +50,8 @@ def read_annotated(file: Path, fps: float, cache: Cache) -> Dataset:
         where, last = max(given, key=lambda row: row[1].end)
         if last.end > duration + _END_SECONDS:
             raise DataError(
-                f"{where}: it ends at {last.end:g} s, but {video.name} lasts {duration:.1f} s; give seconds, not frames"
+                f"{where}: it ends at {last.end:g} s, but {video.name} lasts {duration:.1f} s; "
+                "correct it, and give seconds, not frames"
             )
         if last.end > duration - _END_SECONDS:
             duration = min(duration, last.end)

@@ -123,8 +123,6 @@ def hold_out(
 ) -> tuple[list[Timeline], list[Timeline]]:
     """Training and validation videos."""
     groups = groups_of(timelines)
-    if len(groups) < 2:
-        raise DataError(f"{timelines[0].file}: training needs two videos or more, one to validate on")
     shuffled = [groups[i] for i in rng.permutation(len(groups))]
     held = max(1, round(_VALIDATION_SHARE * len(groups)))
     return [t for group in shuffled[held:] for t in group], [t for group in shuffled[:held] for t in group]

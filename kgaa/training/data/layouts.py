@@ -38,7 +38,8 @@ def open_dataset(path: Path, fps: float | None, cache: Cache) -> Dataset:
     if files := breakfast.segment_files(path):
         return breakfast.read_breakfast(path, files, fps or breakfast.FPS)
     raise DataError(
-        f"{path}: this is no data set; give videos with annotations.csv, the MS-TCN layout or the Breakfast download"
+        f"{path}: this is no data set; give videos with annotations.csv, "
+        "the MS-TCN layout or the Breakfast download"
     )
 
 

@@ -1,31 +1,27 @@
-"""``kgaa evaluate``: a model, another system's forecasts, or a whole cross-validation, beside the baselines."""
+"""``kgaa evaluate``: a model, another system's forecasts, or a cross-validation, beside the baselines."""
 
 import logging
 import tempfile
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from kgaa.errors import DataError, OptionError
-from kgaa.pipeline.predictor import Predictor
-from kgaa.pipeline.settings import Settings, StrPath, check_range
-from kgaa.pipeline.sources import Sources
-from kgaa.results import Evaluation, Score
+from kgaa.errors import OptionError
+from kgaa.pipeline.settings import StrPath, check_range
+from kgaa.results import Evaluation
 from kgaa.storage.checkpoint import Checkpoint, load_checkpoint
-from kgaa.training.data.dataset import Dataset, Spellings, Split, labels_of
-from kgaa.training.data.footage import Footage
+from kgaa.training.data.dataset import Dataset
 from kgaa.training.data.layouts import open_dataset, split_of, with_splits
-from kgaa.training.evaluation import systems
-from kgaa.training.evaluation.metrics import BETAS, Answer, calibration_bins, calibration_error, measure
-from kgaa.training.evaluation.systems import Prior, Question
-from kgaa.training.train import Plan, plan_and_settings, train_split
-from kgaa.types import Array
+from kgaa.training.evaluation.bench import MODEL, Bench
+from kgaa.training.evaluation.metrics import calibration_error
+from kgaa.training.material import input_of
+from kgaa.training.plan import Plan, plan_and_settings
+from kgaa.training.train import train_split
 
 log = logging.getLogger("kgaa")
 
 ALPHAS = (0.2, 0.3)
-MODEL, REPEAT, PRIOR, PREDICTIONS = "model", "repeat-last", "prior", "predictions"
 
 _BASELINES: dict[str, dict[str, Any]] = {
     "futr": {"preset": "paper", "knowledge": False, "graph": None},
@@ -80,14 +76,14 @@ def evaluate(
     inputs, outputs, theirs = (
         Path(path) if path else None for path in (observed, save_predictions, predictions)
     )
-    bench = _Bench(data, alphas, inputs, outputs, settings)
+    bench = Bench(data, alphas, inputs, outputs, settings)
     if checkpoint:
         number = _split_for(checkpoint, data) if split is None else split
         bench.score(number, split_of(data, number), {MODEL: checkpoint})
     elif cross_validate:
         with tempfile.TemporaryDirectory() as scratch:
             for number in with_splits(data).splits if split is None else [split]:
-                bench.check(split_of(data, number), plan.input)
+                bench.check(split_of(data, number), input_of(split_of(data, number).train, plan))
                 models = {}
                 for name in (MODEL, *baselines):
                     log.info("Split %d: training %s.", number, name)
@@ -109,103 +105,3 @@ def _split_for(checkpoint: Checkpoint, data: Dataset) -> int | None:
     trained = set(checkpoint.training["video_keys"].split())
     ours = not data.timelines or any(timeline.key in trained for timeline in data.timelines)
     return checkpoint.training["split"] if ours else None
-
-
-@dataclass
-class _Bench:
-    data: Dataset
-    alphas: list[float]
-    observed: Path | None
-    save_to: Path | None
-    settings: Settings
-    input: str = ""
-    scores: list[Score] = field(default_factory=list)
-    bins: dict[tuple[str, bool | None], Array] = field(default_factory=dict)
-
-    def questions(self, split: Split) -> dict[float, list[Question]]:
-        if not split.test:
-            raise DataError(f"{self.data.folder}: this split has no test videos; check --split")
-        truths = [timeline.frames(self.data.fps) for timeline in split.test]
-        return {
-            alpha: [
-                Question(t, truth, alpha, self.data.fps) for t, truth in zip(split.test, truths, strict=True)
-            ]
-            for alpha in self.alphas
-        }
-
-    def spellings(self, split: Split) -> Spellings:
-        return Spellings(labels_of([*self.data.timelines, *split.train, *split.test]))
-
-    def check(self, split: Split, reads: str | None) -> None:
-        """Refuse what cannot be scored, before any training."""
-        if reads == "sightings":
-            raise OptionError(
-                "a model of simulated sightings has no real input here; train one on the data set"
-            )
-        if self.observed and (
-            reads == "features" or (reads is None and any(t.video or t.features for t in split.train))
-        ):
-            raise OptionError(
-                "--observed gives labels to a model that reads features; use --input noisy-labels"
-            )
-        spellings = self.spellings(split)
-        for questions in self.questions(split).values():
-            for question in questions:
-                question.steps(self.observed, spellings)
-
-    def score(
-        self, number: int | None, split: Split, models: dict[str, Checkpoint], predictions: Path | None = None
-    ) -> None:
-        reads = models[MODEL].input if models else "labels"
-        self.check(split, reads)
-        self.input = (
-            "features" if reads == "features" else "recognised labels" if self.observed else "true labels"
-        )
-        ready = {name: self._ready(checkpoint, split) for name, checkpoint in models.items()}
-        prior, spellings = None if split.train is split.test else Prior(split.train), self.spellings(split)
-
-        for alpha, questions in self.questions(split).items():
-            answers: dict[tuple[str, bool | None], list[Answer]] = {}
-            for done, question in enumerate(questions, start=1):
-                steps, own = question.steps(self.observed, spellings), {}
-                last = steps[-1].action
-                for name, (predictor, footage) in ready.items():
-                    observation, seen_last = systems.look(predictor, footage, question, steps)
-                    last = seen_last if name == MODEL else last
-                    for given in (True, False):
-                        own[name, given] = systems.model_answer(
-                            predictor, observation, question, given, spellings
-                        )
-                if self.save_to:
-                    systems.write_answer(self.save_to, question, own[MODEL, True])
-                others: dict[tuple[str, bool | None], Answer] = {}
-                if predictions:
-                    others[PREDICTIONS, None] = systems.read_answer(predictions, question, spellings)
-                others[REPEAT, None] = systems.repeated(spellings(last), question)
-                others |= {(PRIOR, given): prior(question, given) for given in (True, False) if prior}
-                for system, answer in [*own.items(), *others.items()]:
-                    answers.setdefault(system, []).append(answer)
-                    if answer.confidence is not None:
-                        self.bins[system] = self.bins.get(system, 0) + calibration_bins(
-                            question.truth, answer, alpha
-                        )
-                self.settings.progress(f"alpha {alpha:g}", done, len(questions))
-            truths = [question.truth for question in questions]
-            self.scores += [
-                Score(name, length_given, number, alpha, beta, measure(truths, given_answers, alpha, beta))
-                for (name, length_given), given_answers in answers.items()
-                for beta in BETAS
-            ]
-
-    def _ready(self, checkpoint: Checkpoint, split: Split) -> tuple[Predictor, Footage]:
-        trained = set(checkpoint.training["video_keys"].split())
-        if seen := [timeline for timeline in split.test if timeline.key in trained]:
-            raise OptionError(
-                f"{seen[0].file}: the model was trained on {seen[0].name} and {len(seen) - 1} more of these test "
-                "videos; give other videos or its own --split, or use --cross-validate"
-            )
-        sources = Sources(self.settings, checkpoint.graph, checkpoint.recipes)
-        footage = Footage(sources, self.settings.cache, self.data.fps)
-        if checkpoint.input == "features":
-            footage.check(split.test, "objects" in checkpoint.recipes)
-        return Predictor(checkpoint), footage

@@ -63,7 +63,7 @@ def measure(
 
 
 def calibration_bins(truth: Array, answer: Answer, alpha: float) -> Array:
-    """For each tenth of confidence, one forecast's frames and the sum of their confidence less being right."""
+    """For each tenth of confidence, how many frames have it, and by how much in all it is too high."""
     assert answer.confidence is not None
     future = truth[observed_frames(len(truth), alpha) :][: len(answer.actions)]
     confidence, right = answer.confidence[: len(future)], answer.actions[: len(future)] == future

@@ -37,7 +37,8 @@ class Question:
     def __post_init__(self) -> None:
         if not observed_frames(len(self.truth), self.alpha):
             raise OptionError(
-                f"{self.timeline.file}: alpha {self.alpha:g} of {self.timeline.name} is no frame; raise --alpha"
+                f"{self.timeline.file}: alpha {self.alpha:g} of {self.timeline.name} "
+                "is less than a frame; raise --alpha"
             )
 
     @property
@@ -65,8 +66,8 @@ class Question:
             steps = read_frame_labels(file, self.fps, spellings, "the data set")
             if abs(steps[-1].end - self.until) > 1.5 / self.fps:
                 raise DataError(
-                    f"{file}: it has {round(steps[-1].end * self.fps)} labels, but {round(self.until * self.fps)} "
-                    "frames are observed; write one for each"
+                    f"{file}: it has {round(steps[-1].end * self.fps)} labels, but "
+                    f"{round(self.until * self.fps)} frames are observed; write one for each"
                 )
         *earlier, last = (step for step in steps if step.start < self.until - 1e-9)
         return [*earlier, Segment(last.action, last.start, self.until)]
@@ -75,7 +76,7 @@ class Question:
 def look(
     predictor: Predictor, footage: Footage, question: Question, steps: list[Segment]
 ) -> tuple[Observation, str]:
-    """What the model is shown, and the last action in it. A model that reads features is shown no ``steps``."""
+    """What the model is shown, and the last action in it. A model of features is shown no ``steps``."""
     checkpoint, timeline, until = predictor.checkpoint, question.timeline, question.until
     if checkpoint.input != "features":
         known = {predictor.graph.find(label) for label in checkpoint.labels}

@@ -1,0 +1,45 @@
+"""The options of ``kgaa train``, checked."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from kgaa.errors import OptionError
+from kgaa.knowledge.files import GraphSource
+from kgaa.pipeline.settings import Options, Settings, check_range, settings_from
+from kgaa.training.presets import PRESETS
+
+INPUTS = ("features", "labels", "noisy-labels", "sightings")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What to train: the options of ``kgaa train`` that shape the model."""
+
+    input: str | None = None
+    preset: str = "default"
+    graph: GraphSource = None
+    knowledge: bool = True
+    epochs: int | None = None
+    width: int | None = None
+    train_videos: int | None = None
+    rate: float | None = None
+    seed: int = 0
+    about: str | None = None
+
+    def __post_init__(self) -> None:
+        check_range("epochs", self.epochs, least=1)
+        check_range("width", self.width, 4096, least=8)
+        check_range("train-videos", self.train_videos, least=2)
+        check_range("seed", self.seed, 2**32, least=0)
+        for name, value, known in (("input", self.input, INPUTS), ("preset", self.preset, PRESETS)):
+            if value is not None and value not in known:
+                raise OptionError(f"unknown {name} {value!r}; use one of {', '.join(known)}")
+        if not self.knowledge and (self.graph is not None or self.preset == "graph-only"):
+            raise OptionError("--no-knowledge uses no graph; leave out that option, or the graph")
+
+
+def plan_and_settings(options: dict[str, Any]) -> tuple[Plan, Settings]:
+    shared = {name: value for name, value in options.items() if name in Options.__annotations__}
+    return Plan(**{k: v for k, v in options.items() if k not in shared and v is not None}), settings_from(
+        **shared
+    )
