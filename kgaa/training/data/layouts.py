@@ -18,6 +18,7 @@ _FOLDS = 5
 def open_dataset(path: Path, fps: float | None, cache: Cache) -> Dataset:
     """Read and check all of a data set's labels."""
     check_range("fps", fps, 1000)
+    fps = fps and float(fps)
     if path.is_file():
         return annotated.read_annotated(path, fps or annotated.FPS, cache)
     if not path.is_dir():
