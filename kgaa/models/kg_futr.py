@@ -110,10 +110,11 @@ class KgFutr(nn.Module):
         if size.dense_width:
             self.clock = nn.Linear(1, size.width, bias=False)
             nn.init.normal_(self.clock.weight, std=0.1)
+            evidence = 2 * size.rows + 5
             self.f_dense = DenseHead(
                 classes=size.classes,
-                evidence=size.rows + 4,
-                hints=2 + size.queries + size.knowledge * (1 + LINK_KINDS * (size.rows + 4)),
+                evidence=evidence,
+                hints=2 + size.queries + size.knowledge * (1 + LINK_KINDS * evidence),
                 summary=summary,
                 width=size.dense_width,
                 dropout=size.dense_dropout,
@@ -169,7 +170,8 @@ class KgFutr(nn.Module):
             -(-seconds / 2).expm1(),
             seconds.log1p() / 3,
         ]
-        evidence = torch.cat([scores.mT, torch.stack(totals, 2)], 2)
+        faint = 1 + (scores + 0.003).log() / 3  # shows a short step in a wide window
+        evidence = torch.cat([scores.mT, faint.mT, torch.stack([*totals, scores.amax(1)], 2)], 2)
 
         recognised, steps = prediction.observed.softmax(2), prediction.actions.softmax(2)[..., :-1]
         hints = [batch.mean(recognised), recognised[:, -1], *steps.unbind(1)]

@@ -16,18 +16,15 @@ from kgaa.types import Array, Segment
 _CLEAN = 0.1
 _WRONG_ACTIVITY = 0.3
 _DRIFT, _RELABEL, _INSERT = 0.6, 0.35, 0.25
-_LEVELS, _LOST_LEAD = (0.4, 1.6), (0.8, 0.35)
-_ROW, _STEP, _VIDEO = 0.2, 0.17, 0.12
+_LEVELS, _BLEND, _SPREAD, _LOST_LEAD = (0.4, 1.5), 0.4, 0.7, (0.7, 0.35)
+_ROW, _STEP, _VIDEO = 0.2, 0.2, 0.14
 _SAME_TOOL = 6.0
 """How much likelier an action is to be taken for one that uses the same tool."""
 
 
 class Misrecogniser:
     def __init__(self, labels: Sequence[str], graph: KnowledgeGraph, classes_seen: Array) -> None:
-        tools = graph.handled_by(labels)[1].astype(np.float32)
-        weights = np.bincount(classes_seen, minlength=len(labels)) * np.where(
-            tools @ tools.T > 0, _SAME_TOOL, 1
-        )
+        weights = np.bincount(classes_seen, minlength=len(labels)) * _same_tool(labels, graph)
         self._lookalikes = weights.cumsum(axis=1) / weights.sum(axis=1, keepdims=True)
 
     def __call__(self, course: Course, other: Course, until: float, rng: np.random.Generator) -> Course:
@@ -53,19 +50,49 @@ class Misrecogniser:
         return Course(classes, classes, np.append(0, pieces))
 
 
-def blurred(logits: Array, truth: Array, steps: Array, margin: float, rng: np.random.Generator) -> Array:
-    """The logits of a first pass, as it might give them on people and places that it has not seen.
+class Blur:
+    """Makes a first pass's logits as they might be on people and places that it has not seen.
 
-    The true class loses part of its usual ``margin``, so the actions that look most like it win. Errors last
-    for a video, for one of the ``steps`` or for a row.
+    A row is blended with real rows of actions that look like its own, since mere noise would leave the true
+    action's mark on the other logits. The true action also loses part of its usual ``margin``. Errors last
+    for a video, for a step or for a row.
     """
-    if rng.random() < _CLEAN:
-        return logits
-    count, width = steps[-1] + 1, logits.shape[1]
-    noise = _ROW * rng.standard_normal(logits.shape, np.float32)
-    noise += (_STEP * rng.standard_normal((count, width)) + _VIDEO * rng.standard_normal(width))[steps]
-    noise[np.arange(len(truth)), truth] -= rng.normal(*_LOST_LEAD, count)[steps]
-    return (logits + margin * rng.uniform(*_LEVELS) * noise) * rng.uniform(0.5, 1.2)
+
+    def __init__(
+        self, logits: Array, classes: Array, margin: float, labels: Sequence[str], graph: KnowledgeGraph
+    ) -> None:
+        self._logits, self._margin = logits[np.argsort(classes, kind="stable")], margin
+        self._counts = np.bincount(classes, minlength=len(labels))
+        self._firsts = self._counts.cumsum() - self._counts
+        sums = np.zeros((len(labels), len(labels)))
+        np.add.at(sums, classes, logits[:, : len(labels)])
+        likeness = np.exp(2 * sums / self._counts.clip(1)[:, None] / max(margin, 1))
+        weights = likeness * _same_tool(labels, graph) * np.sqrt(self._counts)
+        np.fill_diagonal(weights, 1e-9 * (self._counts > 0))
+        self._lookalikes = weights.cumsum(axis=1) / weights.sum(axis=1, keepdims=True)
+
+    def __call__(self, logits: Array, classes: Array, steps: Array, rng: np.random.Generator) -> Array:
+        """``steps`` gives each row's place among the ``classes`` of a timeline's steps."""
+        if rng.random() < _CLEAN:
+            return logits
+        blending, doubt = rng.uniform(*_LEVELS) * np.sqrt(rng.dirichlet([1, 1]))
+        count, width = steps[-1] + 1, logits.shape[1]
+        others = (self._lookalikes[classes[:count], None] < rng.random((count, 2, 1))).sum(axis=2)[steps]
+        rows = self._firsts[others] + (rng.random(others.shape) * self._counts[others]).astype(int)
+        spread = rng.standard_normal((count, 2))[steps] + rng.standard_normal(others.shape)
+        weights = (_BLEND * blending * np.exp(_SPREAD * spread)).astype(np.float32)
+        total = 1 + weights.sum(axis=1, keepdims=True)
+        blend = (logits + (weights[:, None] @ self._logits[rows])[:, 0]) / total
+
+        noise = _ROW * rng.standard_normal(logits.shape, np.float32)
+        noise += (_STEP * rng.standard_normal((count, width)) + _VIDEO * rng.standard_normal(width))[steps]
+        noise[np.arange(len(steps)), classes[steps]] -= rng.normal(*_LOST_LEAD, count)[steps]
+        return (blend + doubt * self._margin * noise / total) * rng.uniform(0.6, 1.6)
+
+
+def _same_tool(labels: Sequence[str], graph: KnowledgeGraph) -> Array:
+    tools = graph.handled_by(labels)[1].astype(np.float32)
+    return np.where(tools @ tools.T > 0, _SAME_TOOL, 1)
 
 
 def state_steps(segments: Sequence[Segment], until: float, rng: np.random.Generator) -> list[Segment]:

@@ -41,7 +41,7 @@ def preset_for(
 ) -> Preset:
     """``rate`` is that of the features, if there are any."""
     if name == "default":
-        preset = Preset(examples=min(512 * len(timelines), 4096 + 2 * len(timelines), 8192))
+        preset = Preset(examples=min(512 * len(timelines), 4096 + 4 * len(timelines), 10240))
     else:
         # FUTR was published in two sizes: for activities of a few steps, and for those of about twenty.
         long = np.median([len(timeline.segments) for timeline in timelines]) > _MANY_STEPS

@@ -10,12 +10,12 @@ from kgaa.knowledge.graph import KnowledgeGraph
 from kgaa.training.data.dataset import Timeline, groups_of
 from kgaa.types import Array, Segment
 
-_SPLICE, _REORDER = 0.5, 0.9
+_SPLICE, _REORDER = 0.7, 0.9
 """The chance of one more of each, where no two people did the steps in the same order."""
 _TRIES = 24
 _ENOUGH_VIDEOS = 6
 """An order that this many videos agree on is believed, even where the graph gives no reason for it."""
-_STRETCH = (0.1, 0.25)
+_STRETCH = (0.1, 0.35)
 """Lengths are stretched as much as they vary in the videos, within these log deviations."""
 _PACE, _BORROW = 0.4, 0.8
 

@@ -9,7 +9,7 @@ from kgaa.models.recogniser import recognised_scores
 from kgaa.pipeline.objects import grid
 from kgaa.pipeline.observation import Sightings
 from kgaa.pipeline.predictor import recognised_names
-from kgaa.training.corruption import Misrecogniser, blurred, state_steps
+from kgaa.training.corruption import Blur, Misrecogniser, state_steps
 from kgaa.training.data.dataset import Timeline
 from kgaa.training.material import Material
 from kgaa.training.variation import Course, Variations
@@ -55,12 +55,11 @@ class _Footage:
     def __init__(self, material: Material, timelines: Sequence[Timeline], variations: Variations) -> None:
         assert material.first_pass is not None
         self._material, self._timelines, self._variations = material, timelines, variations
-        self._margin, self._names = (
-            material.first_pass.margin,
-            recognised_names(material.labels, material.graph),
-        )
+        self._names = recognised_names(material.labels, material.graph)
         videos = [material.first_pass.videos[timeline.name] for timeline in timelines]
         self._logits = np.concatenate([video.logits for video in videos])
+        classes = np.concatenate([video.classes for video in videos])
+        self._blur = Blur(self._logits, classes, material.first_pass.margin, material.labels, material.graph)
         self._rows = self._ranges([video.middles for video in videos])
         self._sightings: Array | None = None
         if material.detections:
@@ -100,7 +99,7 @@ class _Footage:
         places, rows = self._at(course, (bounds[1:] + bounds[:-1]) / 2, self._rows)
         logits = self._logits[rows]
         if rng is not None:
-            logits = blurred(logits, course.classes[places], places, self._margin, rng)
+            logits = self._blur(logits, course.classes, places, rng)
         return Features(logits, bounds[1:], recognised_scores(logits, classes), self._names, _NO_RECIPE)
 
     def _detections(self, course: Course, until: float) -> Detections | None:
