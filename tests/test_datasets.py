@@ -78,6 +78,13 @@ def test_a_mistake_names_its_file_before_training(dataset, tmp_path, spoil, word
     assert not list(tmp_path.glob("m/*"))
 
 
+def test_one_run_names_every_file_with_a_mistake(dataset, tmp_path, run):
+    for name in ("P1_lamp", "P2_shelf", "P4_lamp"):
+        np.save(dataset / "features" / f"{name}.npy", np.zeros((12, 300)))
+    *others, last = run("train", dataset, "--out", tmp_path / "m", "--fps", 2).stderr.splitlines()
+    assert ["P1_lamp.npy" in others[0], "P2_shelf.npy" in others[1], "P4_lamp.npy" in last] == [True] * 3
+
+
 def test_a_rate_is_never_guessed(dataset):
     with pytest.raises(OptionError, match="give --fps"):
         read(dataset)
@@ -137,6 +144,13 @@ def test_annotations_become_timelines_with_idle_time_in_the_gaps(annotated):
 def test_a_mistake_in_the_annotations_names_its_line(annotated, row, words):
     with pytest.raises(DataError, match=f"Annotations.csv{words}"):
         annotated("a,0,2,wash", row)
+
+
+def test_a_label_that_looks_misspelt_is_pointed_out(annotated, caplog):
+    annotated("a,0,1,wash_cup", "a,1,2,dry_cup", "a,2,3,wash_cup", "a,3,4,wahs_cup")
+    assert [m.partition(".csv")[2] for m in caplog.messages if "only here" in m] == [
+        ":5: 'wahs_cup' is used only here; is it 'wash_cup'?"
+    ]
 
 
 @given(st.lists(st.tuples(st.sampled_from("ab"), st.integers(0, 30), st.integers(1, 300)), min_size=1))

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from pathlib import Path, PureWindowsPath
@@ -119,7 +120,10 @@ def _segment(row: dict[str, str], where: str) -> Segment:
         raise DataError(
             f"{where}: the end ({row['end']}) is not after the start ({row['start']}); correct it"
         )
-    return Segment(row["action"], start, end)
+    action = " ".join(row["action"].split())
+    if any(unicodedata.category(letter) == "Cc" for letter in action):
+        raise DataError(f"{where}: the action {action!r} holds a control character; type it again")
+    return Segment(action, start, end)
 
 
 def _seconds(cell: str, column: str, where: str) -> float:

@@ -1,14 +1,18 @@
 """A folder of videos with ``annotations.csv``: video, start, end and action."""
 
 import logging
+from collections import Counter
 from pathlib import Path, PureWindowsPath
 
+from rapidfuzz import process
+from rapidfuzz.distance import OSA
+
 from kgaa.errors import DataError
-from kgaa.knowledge.names import suggestion
+from kgaa.knowledge.names import fold, suggestion
 from kgaa.storage.cache import Cache
 from kgaa.storage.folders import VIDEO_SUFFIXES, videos_in
 from kgaa.storage.steps import in_order, shared_parts, steps_by_entry
-from kgaa.training.data.dataset import Dataset, Spellings, Timeline, gapless
+from kgaa.training.data.dataset import Dataset, Spellings, Timeline, each_checked, gapless
 from kgaa.types import Segment
 
 log = logging.getLogger("kgaa")
@@ -43,8 +47,10 @@ def read_annotated(file: Path, fps: float, cache: Cache) -> Dataset:
             "Passing over %d videos that %s does not name, such as %s.", len(unlabelled), file, unlabelled[0]
         )
 
-    timelines = []
-    for video, given in sorted(steps.items()):
+    _note_misspellings([row for rows in steps.values() for row in rows])
+
+    def read(video: Path) -> Timeline:
+        given = steps[video]
         ordered = in_order(given)
         duration = cache.video(video).duration if videos else ordered[-1].end
         where, last = max(given, key=lambda row: row[1].end)
@@ -60,8 +66,22 @@ def read_annotated(file: Path, fps: float, cache: Cache) -> Dataset:
         segments = gapless(ordered, duration, spellings.idle())
         alone = len(named.get(video.stem.casefold(), ())) <= 1
         label = stem.name if videos and alone else "_".join((name if videos else stem).parts).lstrip("/.")
-        timelines.append(Timeline(label, file, segments, video if videos else None))
-    return Dataset(file.parent, fps, timelines, {})
+        return Timeline(label, file, segments, video if videos else None)
+
+    return Dataset(file.parent, fps, each_checked(read, sorted(steps)), {})
+
+
+def _note_misspellings(rows: list[tuple[str, Segment]]) -> None:
+    """No list says which labels exist, so point out any that is used once and is nearly another."""
+    uses = Counter(step.action for _, step in rows)
+    usual = [label for label, count in uses.items() if count > 1]
+    for where, step in rows:
+        if uses[step.action] == 1:
+            match = process.extractOne(
+                step.action, usual, scorer=OSA.distance, processor=fold, score_cutoff=2
+            )
+            if match and len(step.action) > 3 * match[1]:
+                log.warning("%s: %r is used only here; is it %r?", where, step.action, match[0])
 
 
 def _video_for(entry: str, named: dict[str, list[Path]], where: str) -> Path:

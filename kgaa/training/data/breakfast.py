@@ -7,7 +7,7 @@ from kgaa.errors import DataError
 from kgaa.storage.files import read_text
 from kgaa.storage.folders import videos_in
 from kgaa.storage.steps import in_order
-from kgaa.training.data.dataset import Dataset, Spellings, Split, Timeline, gapless
+from kgaa.training.data.dataset import Dataset, Spellings, Split, Timeline, each_checked, gapless
 from kgaa.types import Segment
 
 FPS = 15.0
@@ -38,15 +38,17 @@ def segment_files(folder: Path) -> dict[str, Path]:
 
 def read_breakfast(folder: Path, files: dict[str, Path], fps: float) -> Dataset:
     videos = {canonical_name(video): video for video in reversed(videos_in(folder))}
-    spellings, timelines = Spellings(), []
-    for name, file in files.items():
+    spellings = Spellings()
+
+    def read(name: str) -> Timeline:
+        file = files[name]
         steps = in_order(_steps(file, fps, spellings))
         if not steps:
             raise DataError(f"{file}: it lists no segments; download it again")
         beside = file.with_suffix("") if file.suffix == ".labels" and file.with_suffix("").exists() else None
-        timelines.append(
-            Timeline(name, file, gapless(steps, steps[-1].end, "SIL"), beside or videos.get(name))
-        )
+        return Timeline(name, file, gapless(steps, steps[-1].end, "SIL"), beside or videos.get(name))
+
+    timelines = each_checked(read, files)
     splits = {
         number: Split(
             *([t for t in timelines if (int(t.name[1:3]) in people) == side] for side in (False, True))

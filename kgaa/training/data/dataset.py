@@ -1,21 +1,29 @@
 """What every layout is read into."""
 
+import logging
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
-from kgaa.errors import DataError
+from kgaa.errors import DataError, VideoError
 from kgaa.knowledge.names import fold
 from kgaa.storage.files import key_of
 from kgaa.types import Array, Segment
+
+log = logging.getLogger("kgaa")
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 GAP_SECONDS = 0.1
 """A shorter gap between two steps is rounding. A longer one is idle time."""
 IDLE = "background"
 
+_MOST_MISTAKES = 50
 _FEWEST_GROUPS = 5
 _VALIDATION_SHARE = 0.1
 
@@ -74,6 +82,23 @@ class Spellings:
 
     def idle(self) -> str:
         return next((label for label in self.known.values() if fold(label) in ("sil", IDLE)), IDLE)
+
+
+def each_checked(read: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """``read`` for every item. One run names every video's mistake, all but the last as notices."""
+    results, errors = [], []
+    for item in items:
+        try:
+            results.append(read(item))
+        except (DataError, VideoError) as error:
+            errors.append(error)
+    for mistake in errors[:-1][:_MOST_MISTAKES]:
+        log.warning("%s", mistake)
+    if errors[1:]:
+        raise DataError(f"{errors[-1]} ({len(errors)} videos have mistakes)")
+    if errors:
+        raise errors[0]
+    return results
 
 
 def gapless(steps: Sequence[Segment], duration: float, idle: str) -> tuple[Segment, ...]:

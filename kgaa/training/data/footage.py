@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from kgaa.errors import DataError
 from kgaa.pipeline.sources import Sources, rows_until
 from kgaa.storage.cache import Cache
-from kgaa.training.data.dataset import Timeline, check_length
+from kgaa.training.data.dataset import Timeline, check_length, each_checked
 from kgaa.types import Detections, Features
 
 
@@ -16,7 +16,8 @@ class Footage:
     def check(self, timelines: Sequence[Timeline], objects: bool) -> None:
         """Find what is missing or of the wrong length, before any long work."""
         files = any(timeline.features for timeline in timelines)
-        for timeline in timelines:
+
+        def check_one(timeline: Timeline) -> None:
             if files and timeline.features is None:
                 raise DataError(f"{timeline.file}: there is no features/{timeline.name}.npy; add it")
             if (objects or not files) and timeline.video is None:
@@ -36,6 +37,8 @@ class Footage:
             if timeline.video and (objects or not files):
                 seconds = self._cache.video(timeline.video).duration
                 check_length(timeline.duration, seconds, str(timeline.video), timeline.file, self._fps)
+
+        each_checked(check_one, timelines)
 
     def features(self, timeline: Timeline, until: float | None = None) -> Features:
         if timeline.features is None:

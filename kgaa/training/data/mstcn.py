@@ -9,7 +9,7 @@ from kgaa.knowledge.names import fold, suggestion
 from kgaa.storage.files import read_text
 from kgaa.storage.folders import videos_in
 from kgaa.training.data.breakfast import canonical_name
-from kgaa.training.data.dataset import Dataset, Spellings, Split, Timeline
+from kgaa.training.data.dataset import Dataset, Spellings, Split, Timeline, each_checked
 from kgaa.types import Segment
 
 
@@ -26,14 +26,15 @@ def read_mstcn(folder: Path, fps: float) -> Dataset:
     for video in videos_in(folder):
         videos.setdefault(canonical_name(video) or video.stem, []).append(video)
 
-    timelines = {}
-    for name, file in label_files(folder).items():
+    def read(file: Path) -> Timeline:
+        name = file.stem
         video, *others = videos.get(name) or [None]  # type: ignore[list-item]
         if others and not canonical_name(others[0]):  # Breakfast's stereo camera has two pictures
             raise DataError(f"{file}: both {video} and {others[0]} have its name; keep one")
         segments = read_frame_labels(file, fps, spellings, "mapping.txt" if known else None)
-        timelines[name] = Timeline(name, file, segments, video, features.get(name))
+        return Timeline(name, file, segments, video, features.get(name))
 
+    timelines = {timeline.name: timeline for timeline in each_checked(read, label_files(folder).values())}
     splits = {}
     for bundle in sorted((folder / "splits").glob("train.split*.bundle")):
         if match := re.fullmatch(r"train\.split(\d+)\.bundle", bundle.name):
