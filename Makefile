@@ -29,7 +29,7 @@ lint: $(READY)
 # Rebuilds weights/starter. BREAKFAST is the data set in the MS-TCN layout.
 starter: $(READY) | $(BREAKFAST)
 	$(BIN)/kgaa train "$(BREAKFAST)" --out weights/starter --force \
-		--input sightings --fps 15 --split 1 --epochs 36 --seed 0 --device cpu \
+		--input sightings --fps 15 --split 1 --epochs 28 --seed 0 --device cpu \
 		--about "The starter model knows ten breakfast dishes and learnt them from simulated sightings. Its accuracy on raw video is not measured. Train your own model for real work."
 
 build/breakfast:

@@ -82,7 +82,7 @@ def test_one_run_names_every_file_with_a_mistake(dataset, tmp_path, run):
     for name in ("P1_lamp", "P2_shelf", "P4_lamp"):
         np.save(dataset / "features" / f"{name}.npy", np.zeros((12, 300)))
     *others, last = run("train", dataset, "--out", tmp_path / "m", "--fps", 2).stderr.splitlines()
-    assert ["P1_lamp.npy" in others[0], "P2_shelf.npy" in others[1], "P4_lamp.npy" in last] == [True] * 3
+    assert ["P1_lamp.npy" in last, "P2_shelf.npy" in others[0], "P4_lamp.npy" in others[1]] == [True] * 3
 
 
 def test_a_rate_is_never_guessed(dataset):

@@ -50,7 +50,8 @@ class ExampleMaker:
         self, timelines: Sequence[Timeline], material: Material, size: Dimensions, preset: Preset
     ) -> None:
         labels, graph = material.labels, material.graph
-        self.variations = Variations(timelines, labels, graph)
+        # Reordering blurs which step usually comes first, and objects alone say nothing of that.
+        self.variations = Variations(timelines, labels, graph, reorders=material.input != "sightings")
         self._timelines, self._input, self._size, self._preset = timelines, material.input, size, preset
         self._observer = Observer(graph, graph, labels, size, material.input == "features")
         self._witness = witness_for(material, timelines, self.variations, varied=not preset.cuts)

@@ -37,7 +37,14 @@ class Course(NamedTuple):
 class Variations:
     """Holds every step of every timeline in flat tables. ``graph`` may have actions and nothing else."""
 
-    def __init__(self, timelines: Sequence[Timeline], labels: Sequence[str], graph: KnowledgeGraph) -> None:
+    def __init__(
+        self,
+        timelines: Sequence[Timeline],
+        labels: Sequence[str],
+        graph: KnowledgeGraph,
+        reorders: bool = True,
+    ) -> None:
+        self._reorders = reorders
         numbers, self._edge = {label: number for number, label in enumerate(labels)}, len(labels)
         rows = [(v, numbers[s.action], s.start, s.end) for v, t in enumerate(timelines) for s in t.segments]
         videos, classes, self.starts, self.ends = np.array(rows).T
@@ -94,7 +101,7 @@ class Variations:
         steps = self.own_steps(int(rng.integers(len(self._paces))))
         while rng.random() < _SPLICE * min(1, 2 * self._novelty):
             steps = self._spliced(steps, rng)
-        while rng.random() < _REORDER * self._novelty:
+        while rng.random() < _REORDER * self._novelty * self._reorders:
             steps = self._reordered(steps, rng)
         return steps
 

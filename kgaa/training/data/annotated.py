@@ -72,7 +72,7 @@ def read_annotated(file: Path, fps: float, cache: Cache) -> Dataset:
 
 
 def _note_misspellings(rows: list[tuple[str, Segment]]) -> None:
-    """No list says which labels exist, so point out any that is used once and is nearly another."""
+    """No list says which labels exist, so point out any that is used once and is near another."""
     uses = Counter(step.action for _, step in rows)
     usual = [label for label, count in uses.items() if count > 1]
     for where, step in rows:

@@ -85,17 +85,17 @@ class Spellings:
 
 
 def each_checked(read: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    """``read`` for every item. One run names every video's mistake, all but the last as notices."""
+    """``read`` for every item. One run names every video's mistake, all but the first as notices."""
     results, errors = [], []
     for item in items:
         try:
             results.append(read(item))
         except (DataError, VideoError) as error:
             errors.append(error)
-    for mistake in errors[:-1][:_MOST_MISTAKES]:
+    for mistake in errors[1:_MOST_MISTAKES]:
         log.warning("%s", mistake)
     if errors[1:]:
-        raise DataError(f"{errors[-1]} ({len(errors)} videos have mistakes)")
+        raise DataError(f"{errors[0]} ({len(errors)} videos have mistakes)")
     if errors:
         raise errors[0]
     return results
