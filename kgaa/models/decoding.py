@@ -21,6 +21,7 @@ _SWITCH, _UNHEARD_OF = 0.02, 8.0
 _REPEAT = 2.0
 """Doing an action again costs this many times its surprise."""
 _CONTENDERS = 4
+_MAIN_SHARE, _RAISE, _RAISES = 0.12, 0.2, 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +54,20 @@ class Decoder:
         changes = _SWITCH + _UNHEARD_OF * ~self.follows[among]
         conflicts = _UNHEARD_OF * (self.later[among] == 0)
         np.fill_diagonal(conflicts, -_REPEAT * np.log(self.later.diagonal()[contenders].clip(0.01)))
-        return contenders[_viterbi(np.log(gains[:, contenders]), changes, conflicts)]
+        scores, expected = np.log(gains[:, contenders]), probabilities[:, contenders].sum(axis=0)
+        path = _viterbi(scores, changes, conflicts)
+        for _ in range(0 if length_known else _RAISES):
+            # With times this unsure, a main step can be second best throughout. Raise it until it shows.
+            ticks = np.bincount(path, minlength=len(contenders))
+            fits = ((self.later + self.later.T)[among] > 0) | np.eye(len(contenders), dtype=bool)
+            starved = (
+                (expected > _MAIN_SHARE * len(path)) & (ticks < expected / 2) & fits[ticks > 0].all(axis=0)
+            )
+            if not starved.any():
+                break
+            scores += _RAISE * starved
+            path = _viterbi(scores, changes, conflicts)
+        return contenders[path]
 
     def confidence(self, probability: Array) -> Array:
         return 1 / (1 + np.exp(-self.slope * logit(probability) - self.offset))
