@@ -95,15 +95,29 @@ def test_only_its_own_loss_teaches_the_importance_network():
         assert (gradient is not None and bool(gradient.any())) == (name == "importance")
 
 
-def test_a_simulated_recogniser_is_right_about_half_of_the_time():
-    timelines, rng = timelines_of("abcdef", "ghijkl"), np.random.default_rng(0)
-    labels = labels_of(timelines)
-    graph = KnowledgeGraph(unlinked(labels))
-    variations = Variations(timelines, labels, graph)
-    misrecognise, times = Misrecogniser(labels, graph, variations.classes), np.arange(0.5, 18)
-    reports = [misrecognise(variations.original(0), variations.original(1), 18.0, rng) for _ in range(300)]
-    right = [r.classes[np.searchsorted(r.bounds, times) - 1] == times // 5 for r in reports]
-    assert 0.4 < np.mean(right) < 0.7 and np.mean(np.all(right, axis=1)) > 0.05
+def test_a_simulated_recogniser_errs_more_where_there_are_several_activities():
+    def right(*orders):
+        timelines, rng, times = timelines_of(*orders), np.random.default_rng(0), np.arange(0.5, 18)
+        labels = labels_of(timelines)
+        graph = KnowledgeGraph(unlinked(labels))
+        variations = Variations(timelines, labels, graph)
+        misrecognise = Misrecogniser(labels, graph, variations)
+        reports = [misrecognise(variations.original(0), 18.0, rng) for _ in range(300)]
+        return [r.classes[np.searchsorted(r.bounds, times) - 1] == times // 5 for r in reports]
+
+    one, several = right("abcdef", "abcdef"), right("abcdef", "ghijkl", "mnopqr", "stuvwx")
+    assert 0.3 < np.mean(several) < 0.55 < np.mean(one) < 0.8 and np.mean(np.all(several, axis=1)) > 0.05
+
+
+def test_the_usual_order_stays_usual():
+    timelines = timelines_of(*["abc"] * 20, "bac", "acb", "cab", "bca", "cba")
+    labels, rng = labels_of(timelines), np.random.default_rng(0)
+    variations = Variations(timelines, labels, KnowledgeGraph(unlinked(labels)))
+    order, seen = np.arange(3), []
+    for _ in range(600):
+        order = order[variations.exchange(order, rng)]
+        seen.append(tuple(order))
+    assert 0.6 < seen.count((0, 1, 2)) / len(seen) < 0.99
 
 
 def test_simulated_detectors_miss_err_and_often_know_only_coco():

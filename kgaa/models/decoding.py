@@ -10,9 +10,6 @@ TICKS = 200
 """The time remaining is decoded in this many equal parts."""
 
 _HORIZONS = np.array([0.1, 0.2, 0.3, 0.5, 1.0])
-_RARITY_FLOOR = 0.03
-_PLAIN = 0.1
-"""What frame accuracy counts for, beside the mean of the actions' recall."""
 _BALANCE_WITHOUT_LENGTH = 0.7
 _PEAKS = 0.3
 """How strongly each action is drawn to its likeliest time, so that it shows as a step."""
@@ -39,6 +36,10 @@ class Decoder:
     slope: float = 1.0
     offset: float = 0.0
     """Calibrate the logit of a step's confidence."""
+    floor: float = 0.03
+    """Added to each action's usual time, as a share of the mean. Few videos overstate how rare some are."""
+    plain: float = 0.1
+    """What frame accuracy counts for, beside the mean of the actions' recall."""
 
     def usual_between(self, shares: Array) -> Array:
         """(len(shares) - 1, classes) the usual seconds of each action between points of the activity."""
@@ -79,7 +80,7 @@ class Decoder:
         """
         totals = self.usual_between(np.append(alpha, alpha + _HORIZONS)).cumsum(axis=0) + 1e-9
         mean = totals.mean(axis=1, keepdims=True)
-        worth = 1 / (totals + _RARITY_FLOOR * mean) + _PLAIN / mean
+        worth = 1 / (totals + self.floor * mean) + self.plain / mean
         ahead = (np.arange(ticks) + 0.5) / ticks * (1 - alpha)
         return (ahead[:, None] < _HORIZONS) @ worth
 

@@ -16,6 +16,7 @@ BALANCE = 1.0
 _FALLBACKS = (0.8, 0.5, 0.0)
 _LEAD = 0.03
 """The frame accuracy by which the forecast must beat repeating the last action, or the balance is lowered."""
+_FEW_VIDEOS = 200
 _PARTS = 100
 _ORDERS = 1000
 _PRIOR_PEOPLE = 12.0
@@ -39,6 +40,11 @@ def decoder_of(variations: Variations, varied: bool, rng: np.random.Generator) -
     return Decoder(
         follows, (later / videos.clip(1)[:, None]).astype(np.float32), usual.astype(np.float32), BALANCE
     )
+
+
+def rarity_for(videos: int) -> dict[str, float]:
+    """The decoder's settings that follow from the number of training videos."""
+    return {"floor": 0.15, "plain": 0.0} if videos < _FEW_VIDEOS else {}
 
 
 def calibrate(predictor: Predictor, examples: Sequence[Example], people: float) -> dict[str, float]:

@@ -10,37 +10,48 @@ import numpy as np
 
 from kgaa.knowledge.graph import KnowledgeGraph
 from kgaa.knowledge.names import is_background
-from kgaa.training.variation import Course
+from kgaa.training.variation import Course, Variations
 from kgaa.types import Array, Segment
 
 _CLEAN = 0.1
-_WRONG_ACTIVITY = 0.3
+_WRONG_ACTIVITY, _WRONG_ORDER = 0.6, 1.0
+"""The chance of following a video with no action in common, and the exchanges at the worst level."""
 _DRIFT, _RELABEL, _INSERT = 0.6, 0.35, 0.25
 _LEVELS, _BLEND, _SPREAD, _LOST_LEAD = (0.4, 1.5), 0.4, 0.7, (0.7, 0.35)
 _ROW, _STEP, _VIDEO = 0.2, 0.2, 0.14
+_AMPLIFY, _MISTAKEN, _OUTWEIGHS = 1.5, 0.2, 8
 _SAME_TOOL = 6.0
 """How much likelier an action is to be taken for one that uses the same tool."""
 
 
 class Misrecogniser:
-    def __init__(self, labels: Sequence[str], graph: KnowledgeGraph, classes_seen: Array) -> None:
-        weights = np.bincount(classes_seen, minlength=len(labels)) * _same_tool(labels, graph)
+    """Recognisers decode with a grammar, so many of their mistakes are timelines that could have been."""
+
+    def __init__(self, labels: Sequence[str], graph: KnowledgeGraph, variations: Variations) -> None:
+        self._variations = variations
+        weights = np.bincount(variations.classes, minlength=len(labels)) * _same_tool(labels, graph)
         self._lookalikes = weights.cumsum(axis=1) / weights.sum(axis=1, keepdims=True)
 
-    def __call__(self, course: Course, other: Course, until: float, rng: np.random.Generator) -> Course:
-        """What a recogniser might report up to ``until``. It may follow ``other``, another video, instead."""
+    def __call__(self, course: Course, until: float, rng: np.random.Generator) -> Course:
+        """What a recogniser might report up to ``until``. It may take the video for another activity."""
         if rng.random() < _CLEAN:
             return course
         level = rng.random()
-        if rng.random() < _WRONG_ACTIVITY:
+        other = self._variations.original(int(rng.integers(self._variations.videos[-1] + 1)))
+        foreign = np.average(~np.isin(other.classes, course.classes), weights=np.diff(other.bounds))
+        if rng.random() < _WRONG_ACTIVITY * foreign:
             scale = (course.bounds[-1] / other.bounds[-1]) ** rng.uniform(0.3, 1)
             course = other._replace(bounds=other.bounds * scale)
-        ends = (np.diff(course.bounds) * rng.lognormal(0, _DRIFT * level, len(course.classes))).cumsum()
+        order, lengths = course.classes, np.diff(course.bounds)
+        for _ in range(rng.poisson(_WRONG_ORDER * level)):
+            places = self._variations.exchange(order, rng)
+            order, lengths = order[places], lengths[places]
+        ends = (lengths * rng.lognormal(0, _DRIFT * level, len(order))).cumsum()
         ends = np.append(ends[:-1][ends[:-1] < until], until)
 
         extra = rng.poisson(_INSERT * level * len(ends))
         pieces = np.sort(np.append(ends, rng.uniform(0, until, extra)))
-        classes = course.classes[np.searchsorted(ends, pieces)]
+        classes = order[np.searchsorted(ends, pieces)]
         wrong = (rng.random(len(self._lookalikes)) < _RELABEL * level)[
             classes
         ]  # one mistake is made throughout
@@ -54,8 +65,9 @@ class Blur:
     """Makes a first pass's logits as they might be on people and places that it has not seen.
 
     A row is blended with real rows of actions that look like its own, since mere noise would leave the true
-    action's mark on the other logits. The true action also loses part of its usual ``margin``. Errors last
-    for a video, for a step or for a row.
+    action's mark on the other logits, and at times a whole step is taken for one of those. The true action
+    loses part of its usual ``margin``, and a row's own distance from its action's mean grows, so that what
+    was nearly mistaken now is. Errors last for a video, for a step or for a row.
     """
 
     def __init__(
@@ -64,9 +76,9 @@ class Blur:
         self._logits, self._margin = logits[np.argsort(classes, kind="stable")], margin
         self._counts = np.bincount(classes, minlength=len(labels))
         self._firsts = self._counts.cumsum() - self._counts
-        sums = np.zeros((len(labels), len(labels)))
-        np.add.at(sums, classes, logits[:, : len(labels)])
-        likeness = np.exp(2 * sums / self._counts.clip(1)[:, None] / max(margin, 1))
+        self._means = np.zeros((len(labels), logits.shape[1]), np.float32)
+        np.add.at(self._means, classes, logits / self._counts[classes, None])
+        likeness = np.exp(2 * self._means[:, : len(labels)].astype(float) / max(margin, 1))
         weights = likeness * _same_tool(labels, graph) * np.sqrt(self._counts)
         np.fill_diagonal(weights, 1e-9 * (self._counts > 0))
         self._lookalikes = weights.cumsum(axis=1) / weights.sum(axis=1, keepdims=True)
@@ -75,12 +87,15 @@ class Blur:
         """``steps`` gives each row's place among the ``classes`` of a timeline's steps."""
         if rng.random() < _CLEAN:
             return logits
-        blending, doubt = rng.uniform(*_LEVELS) * np.sqrt(rng.dirichlet([1, 1]))
+        blending, doubt, straying = rng.uniform(*_LEVELS) * np.sqrt(rng.dirichlet([1, 1, 1]))
         count, width = steps[-1] + 1, logits.shape[1]
         others = (self._lookalikes[classes[:count], None] < rng.random((count, 2, 1))).sum(axis=2)[steps]
         rows = self._firsts[others] + (rng.random(others.shape) * self._counts[others]).astype(int)
         spread = rng.standard_normal((count, 2))[steps] + rng.standard_normal(others.shape)
         weights = (_BLEND * blending * np.exp(_SPREAD * spread)).astype(np.float32)
+        weights[:, 0] += _OUTWEIGHS * (rng.random(count) < _MISTAKEN * straying)[steps]
+        gain = 1 + _AMPLIFY * straying
+        logits = (logits + (gain - 1) * (logits - self._means[classes[steps]])) / gain**0.5
         total = 1 + weights.sum(axis=1, keepdims=True)
         blend = (logits + (weights[:, None] @ self._logits[rows])[:, 0]) / total
 

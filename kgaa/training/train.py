@@ -17,7 +17,7 @@ from kgaa.pipeline.predictor import Predictor
 from kgaa.pipeline.settings import Settings, StrPath
 from kgaa.storage.checkpoint import Checkpoint, holds_checkpoint, load_checkpoint, save_checkpoint
 from kgaa.storage.files import key_of
-from kgaa.training.calibration import calibrate, decoder_of
+from kgaa.training.calibration import calibrate, decoder_of, rarity_for
 from kgaa.training.data.dataset import Dataset, Timeline, groups_of, hold_out
 from kgaa.training.data.layouts import open_dataset, split_of
 from kgaa.training.examples import ExampleMaker
@@ -107,9 +107,8 @@ def train_split(
             "video_keys": " ".join(timeline.key for timeline in timelines),
         }
         about = plan.about or _ABOUT[material.input].format(videos=len(timelines), actions=len(labels))
-        blank = Checkpoint(
-            {}, {"balance": 0.0}, asdict(size), labels, graph, material.input, recipes, about, record
-        )
+        decoding = {"balance": 0.0, **rarity_for(len(timelines))}
+        blank = Checkpoint({}, decoding, asdict(size), labels, graph, material.input, recipes, about, record)
         tensors = GraphTensors.of(graph, graph, labels, device)
         trainer = Trainer(
             KgFutr(size).to(device), tensors, preset, plan.seed, out / STATE_FILE, key, settings.progress
@@ -156,7 +155,9 @@ def _trained(
         "validation_losses": trainer.record["losses"],
     }
     final = tensors(trainer.refit(whole), whole)
-    return replace(blank, tensors=final, decoding=calibrated, training=blank.training | validated)
+    return replace(
+        blank, tensors=final, decoding=blank.decoding | calibrated, training=blank.training | validated
+    )
 
 
 @contextmanager

@@ -13,6 +13,8 @@ from kgaa.types import Array, Segment
 _SPLICE, _REORDER = 0.7, 0.9
 """The chance of one more of each, where no two people did the steps in the same order."""
 _TRIES = 24
+_HABIT = 0.6
+"""How far a new order keeps to the joins that are common. At 0, all that were seen are alike."""
 _ENOUGH_VIDEOS = 6
 """An order that this many videos agree on is believed, even where the graph gives no reason for it."""
 _STRETCH = (0.1, 0.35)
@@ -63,16 +65,18 @@ class Variations:
         self._class_starts = np.searchsorted(self.classes[self._by_class], np.arange(len(labels) + 1))
 
         self._done = np.zeros((len(rows), len(labels)), bool)
-        self.follows = np.zeros((len(labels) + 1,) * 2, bool)
-        """Whether the column's action came straight after the row's. The last is the start and the end."""
+        joined = np.zeros((len(labels) + 1,) * 2, int)
         before = np.zeros((len(labels),) * 2, int)
         for video in range(len(timelines)):
             steps = self.own_steps(video)
             order = self.classes[steps]
             self._done[steps] = np.logical_or.accumulate(order[:, None] == np.arange(len(labels)))
-            self.follows[np.append(self._edge, order), np.append(order, self._edge)] = True
+            joined[np.append(self._edge, order), np.append(order, self._edge)] += 1
             earlier, later = np.triu_indices(len(order), 1)
             before[order[earlier], order[later]] += 1
+        self.follows = joined > 0
+        """Whether the column's action came straight after the row's. The last is the start and the end."""
+        self._habits = _HABIT * np.log(joined + 0.5)
 
         # The share of orders that only one person used estimates how often the next person's will be new.
         groups = groups_of(timelines)
@@ -102,7 +106,7 @@ class Variations:
         while rng.random() < _SPLICE * min(1, 2 * self._novelty):
             steps = self._spliced(steps, rng)
         while rng.random() < _REORDER * self._novelty * self._reorders:
-            steps = self._reordered(steps, rng)
+            steps = steps[self.exchange(self.classes[steps], rng)]
         return steps
 
     def timed(self, steps: Array, rng: np.random.Generator) -> Course:
@@ -132,13 +136,14 @@ class Variations:
             return steps
         return np.append(kept, np.arange(others[best] + 1, self._firsts[self.videos[others[best]] + 1]))
 
-    def _reordered(self, steps: Array, rng: np.random.Generator) -> Array:
-        """Exchange two neighbouring stretches, without parting steps that work on one object.
+    def exchange(self, classes: Array, rng: np.random.Generator) -> Array:
+        """A permutation that exchanges two neighbouring stretches, without parting steps on one object.
 
         The three new joins must each have been seen. With few videos few have, so the graph may vouch:
-        nothing in the first stretch must be something that the second needs.
+        nothing in the first stretch must be something that the second needs. Rarer joins than the old ones
+        are taken only at times, as in Metropolis sampling, so that the usual order stays usual.
         """
-        order = np.concatenate([[self._edge], self.classes[steps], [self._edge]])
+        order, places = np.concatenate([[self._edge], classes, [self._edge]]), np.arange(len(classes))
         joins = np.flatnonzero(~self._same_object[order[:-1], order[1:]])
         a, b, c = np.sort(joins[rng.integers(len(joins), size=(3, _TRIES))], axis=0)
         left, right = order[[a, c, b]], order[[b + 1, a + 1, c + 1]]
@@ -150,7 +155,9 @@ class Variations:
         else:
             allowed = self.follows[left, right].all(axis=0)
         allowed &= (a < b) & (b < c)
-        if not allowed.any():
-            return steps
-        i, j, k = (cut[allowed.argmax()] for cut in (a, b, c))
-        return np.concatenate([steps[:i], steps[j:k], steps[i:j], steps[k:]])
+        first = allowed.argmax()
+        i, j, k = cuts = np.array([a[first], b[first], c[first]])
+        gain = self._habits[left[:, first], right[:, first]] - self._habits[order[cuts], order[cuts + 1]]
+        if not allowed[first] or gain.sum() < -rng.exponential():
+            return places
+        return np.concatenate([places[:i], places[j:k], places[i:j], places[k:]])

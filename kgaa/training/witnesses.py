@@ -36,12 +36,11 @@ def witness_for(
     if material.input == "features":
         footage = _Footage(material, timelines, variations)
         return footage.varied if varied else footage.as_recorded
-    misrecognise = Misrecogniser(labels, material.graph, variations.classes)
+    misrecognise = Misrecogniser(labels, material.graph, variations)
 
     def steps(course: Course, until: float, rng: np.random.Generator) -> Sightings:
         if material.input == "noisy-labels":
-            other = variations.original(int(rng.integers(len(timelines))))
-            course = misrecognise(course, other, until, rng)
+            course = misrecognise(course, until, rng)
         segments = course.segments(labels)
         loosely = varied and rng.random() < _LOOSELY_STATED
         return Sightings(None, None, [], state_steps(segments, until, rng) if loosely else segments)
