@@ -18,7 +18,7 @@ demo: $(READY) $(if $(value VIDEO),,$(DEMO_CLIP))
 	$(BIN)/kgaa anticipate --beta 0.5 -- "$$CLIP"
 
 test: $(READY)
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: $(READY)
 	$(BIN)/ruff check .
