@@ -3,6 +3,7 @@
 >>> forecast = kgaa.load().anticipate("clip.mp4", beta=0.5)
 """
 
+import gc
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -66,7 +67,13 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     for module, names in _HOMES.items():
         if name in names:
-            return getattr(import_module(f"kgaa.{module}"), name)
+            collecting = gc.isenabled()
+            gc.disable()  # an import makes no garbage, and looking for some slows torch's by a third
+            try:
+                return getattr(import_module(f"kgaa.{module}"), name)
+            finally:
+                if collecting:
+                    gc.enable()
     raise AttributeError(f"module 'kgaa' has no attribute {name!r}")
 
 

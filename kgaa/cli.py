@@ -1,5 +1,7 @@
 """The ``kgaa`` command: parse, call the API, print."""
 
+import atexit
+import gc
 import json
 import logging
 import sys
@@ -17,7 +19,7 @@ console = Console()
 _SHARED = {
     "cache": ("DIR", "Where results are kept. Default: your user's cache folder."),
     "device": ("auto|cpu|cuda[:N]", "Default: CUDA if there is one."),
-    "precision": ("auto|fp32|bf16|fp16", "Default: half precision for features, fp32 for detection."),
+    "precision": ("auto|fp32|bf16|fp16", "Default: the fastest that agrees with fp32 on this machine."),
     "decoder": ("pyav|decord", "Default: pyav."),
     "backbone": ("NAME", "i3d-r50 (default) or i3d-r50-imagenet."),
     "weights": ("FILE", "The backbone's weights, in place of a download."),
@@ -81,6 +83,7 @@ class Commands(click.Group):
 @click.version_option(package_name="kgaa")
 def main() -> None:
     """Watch the first seconds of a task, and say which steps come next, when, and why."""
+    atexit.register(gc.freeze)  # spares the search for garbage on the way out
 
 
 @main.command("extract-features")

@@ -27,7 +27,7 @@ def test_only_what_is_missing_is_computed(cache, clip):
     assert computed(kgaa.extract_all, clip) == [2]
     assert computed(kgaa.extract_all, clip, until=4.5) == [1]
     assert computed(kgaa.detect_all, clip, until=2) == [2]
-    assert computed(kgaa.detect_all, clip) == [1]
+    assert computed(kgaa.detect_all, clip) == [3]
     assert computed(kgaa.detect_all, clip, threshold=0.99) == [0]
 
 

@@ -82,10 +82,11 @@ def test_long_work_shows_progress_on_standard_error(cache, clip, run, monkeypatc
 
 def test_help_and_warm_stages_import_no_heavy_library(cache, clip, run, python):
     run("extract-features", clip, "--device", "cpu"), run("detect-objects", "--device", "cpu")
+    new = media.counting(clip.with_name("new.mp4"), 1, first=7)
     script = "import sys, kgaa.cli; kgaa.cli.main(sys.argv[1:], standalone_mode=False)"
     cases = {
         "--help": "numpy",
-        f"extract-features {clip} --device cpu": "torch",
+        f"extract-features {clip} {new} --device cpu": "torch",
         "detect-objects --device cpu": "torch",
     }
     for arguments, library in cases.items():

@@ -36,7 +36,9 @@ def first_frame(clip):
 
 def test_grounding_dino_scores_each_phrase_over_its_own_tokens(cache, clip, dino, tmp_path):
     (tmp_path / "graph.yaml").write_text(THREE)
-    found = kgaa.detect_objects(clip, detector=dino, graph=tmp_path / "graph.yaml", until=1, threshold=0.05)
+    options = {"detector": dino, "graph": tmp_path / "graph.yaml", "until": 1, "threshold": 0.05}
+    fast, found = (kgaa.detect_objects(clip, precision=each, **options) for each in ("auto", "fp32"))
+    assert fast.by_frame[1] == pytest.approx(found.by_frame[1], abs=0.05)
 
     processor = hf.AutoProcessor.from_pretrained(dino)
     inputs = processor(images=first_frame(clip), text="cup. frying pan. tea bag.", return_tensors="pt")
@@ -72,7 +74,9 @@ def test_prompts_fit_and_every_phrase_keeps_its_tokens(phrases):
 def test_other_detectors_give_what_transformers_gives(cache, clip, tmp_path, make):
     folder, rgb = make(tmp_path / "model"), first_frame(clip)
     (tmp_path / "graph.yaml").write_text("objects:\n  cup:\n")
-    found = kgaa.detect_objects(clip, detector=folder, graph=tmp_path / "graph.yaml", until=1, threshold=0.05)
+    found = kgaa.detect_objects(
+        clip, detector=folder, graph=tmp_path / "graph.yaml", until=1, threshold=0.05, precision="fp32"
+    )
 
     if make is tiny.owlv2:
         processor, model = hf.AutoProcessor.from_pretrained(folder), hf.Owlv2ForObjectDetection
@@ -100,7 +104,7 @@ def test_other_detectors_give_what_transformers_gives(cache, clip, tmp_path, mak
 def test_labels_are_read_through_the_aliases_of_objects(cache, clip, tmp_path, sees, objects):
     found = kgaa.detect_objects(clip, detector=tiny.detr(tmp_path / "detr", sees))
     assert list(found.confirmed) == objects
-    assert found.inspected.tolist() == [0, 1, 3]
+    assert found.inspected.tolist() == [0, 1, 2, 3, 4]
 
 
 def test_a_model_without_a_detection_head_is_refused(cache, clip, shared, tmp_path):
@@ -129,9 +133,9 @@ def confirms(inspected, hits):
 
 
 def test_an_object_counts_when_frames_agree():
-    assert confirms(grid(5), [1, 0, 1])
-    assert not confirms(grid(5), [0, 1, 0])
-    assert not confirms(grid(30), [1, 0, 0, 0, 0, 1, 0, 0, 0])
+    assert confirms(grid(3), [1, 0, 1])
+    assert not confirms(grid(3), [0, 1, 0])
+    assert not confirms(grid(22), [1, 0, 0, 0, 0, 1, 0, 0, 0])
     assert not confirms(np.arange(90) / 30, [1] * 5 + [0] * 85)
 
 

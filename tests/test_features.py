@@ -7,9 +7,9 @@ import torch
 
 import kgaa
 from kgaa.errors import ModelError, OptionError
-from kgaa.models import runtime
+from kgaa.models import openvino_runtime
 from kgaa.models.i3d import i3d_r50
-from kgaa.pipeline import pretrained
+from kgaa.pipeline import networks
 from kgaa.pipeline.features import WINDOW, window_ends, windows
 
 
@@ -69,8 +69,8 @@ def test_a_weights_file_runs_no_code(cache, clip, tmp_path):
 
 def test_without_openvino_torch_runs_with_a_notice(cache, clip, tmp_path, monkeypatch, caplog):
     fast = kgaa.extract_features(clip, until=1, precision="fp32")
-    monkeypatch.setattr(runtime, "_core", lambda: None)
-    monkeypatch.setattr(pretrained, "_loaded", type(pretrained._loaded)())
+    monkeypatch.setattr(openvino_runtime, "_core", lambda: None)
+    monkeypatch.setattr(networks, "_loaded", type(networks._loaded)())
     plain = kgaa.extract_features(clip, until=1, cache=tmp_path / "other")
     assert plain.values == pytest.approx(fast.values, rel=1e-3, abs=1e-3)
     assert "plain torch" in caplog.text

@@ -1,4 +1,7 @@
-"""Any transformers detector as a module from pixels to two tensors, and those tensors as boxes."""
+"""Any transformers detector as two modules: from a frame to its input, and from that to boxes.
+
+All of transformers' work is inside them, so once they are converted it need not be imported.
+"""
 
 from collections.abc import Sequence
 from types import SimpleNamespace
@@ -9,64 +12,69 @@ from torch import Tensor, nn
 from torchvision.ops import box_convert
 
 from kgaa.models.grounding_dino import PromptedGroundingDino
-from kgaa.types import Array
+
+Boxes = tuple[Tensor, Tensor, Tensor]
+"""(K,) class numbers, (K,) scores and (K, 4) corners, as shares of the network's input."""
 
 
-class Detector:
-    """What goes on around the network. ``phrases`` is empty for a model with classes of its own."""
+class Preparation(nn.Module):
+    """(height, width, 3) uint8 to the network's input, by the model's own processor."""
 
-    def __init__(self, family: str, processor: Any, phrases: Sequence[str]) -> None:
-        self._family, self._processor, self._phrases = family, processor, list(phrases)
-        self._images = processor.image_processor if phrases else processor
+    def __init__(self, processor: Any) -> None:
+        super().__init__()
+        self.images = getattr(processor, "image_processor", processor)
 
-    def network(self, model: Any) -> tuple[nn.Module, list[str]]:
-        """The module to run, and the name of each class number."""
-        if not self._phrases:
-            names = model.config.id2label
-            return _Classifying(model), [names.get(number, "") for number in range(max(names) + 1)]
-        if self._family.endswith("grounding-dino"):
-            return PromptedGroundingDino(model, self._processor.tokenizer, self._phrases), self._phrases
-        text = self._processor(text=[self._phrases], images=torch.zeros(3, 64, 64), return_tensors="pt")
-        return _Prompted(
-            model, {name: value for name, value in text.items() if "pixel" not in name}
-        ), self._phrases
+    def forward(self, rgb: Tensor) -> tuple[Tensor]:
+        batch = self.images(images=rgb, input_data_format="channels_last", return_tensors="pt")
+        return (batch["pixel_values"].contiguous(),)
 
-    def pixels(self, rgb: Array) -> Array:
-        """The network's input, made by the model's own processor."""
-        batch = self._images(images=rgb, input_data_format="channels_last", return_tensors="pt")
-        return batch["pixel_values"].contiguous().numpy()
 
-    def boxes(
-        self, outputs: Sequence[Array], height: int, width: int, floor: float
-    ) -> tuple[Array, Array, Array]:
-        """The class numbers, scores and corners in pixels of whatever scores above ``floor``."""
-        scores, boxes = map(torch.from_numpy, outputs)
-        if self._phrases:
-            box, labels = torch.nonzero(scores[0] > floor, as_tuple=True)
-            # OWLv2 pads the picture to a square.
-            size = [max(height, width)] * 2 if self._family == "owlv2" else [width, height]
-            corners = box_convert(boxes[0, box], "cxcywh", "xyxy") * torch.tensor(size * 2)
-            found = {"labels": labels, "scores": scores[0, box, labels], "boxes": corners}
-        else:
-            (found,) = self._images.post_process_object_detection(
-                SimpleNamespace(logits=scores, pred_boxes=boxes),
-                threshold=floor,
-                target_sizes=[(height, width)],
-            )
-        inside = found["boxes"].numpy().clip(0, [width, height] * 2)
-        return found["labels"].numpy(), found["scores"].numpy(), inside
+def detector(model: Any, processor: Any, phrases: Sequence[str]) -> tuple[nn.Module, list[str]]:
+    """A module that gives ``Boxes``, and each class's name. No ``phrases`` means the model's own classes."""
+    if not phrases:
+        names = model.config.id2label
+        return _Classifying(model, processor), [names.get(number, "") for number in range(max(names) + 1)]
+    if model.config.model_type.endswith("grounding-dino"):
+        return _EveryPair(PromptedGroundingDino(model, processor.tokenizer, phrases)), list(phrases)
+    text = processor(text=[list(phrases)], images=torch.zeros(3, 64, 64), return_tensors="pt")
+    prompt = {name: value for name, value in text.items() if "pixel" not in name}
+    return _EveryPair(_Prompted(model, prompt)), list(phrases)
 
 
 class _Classifying(nn.Module):
     """DETR and its kin. Whether logits mean a softmax or sigmoids is for the processor to say."""
 
-    def __init__(self, model: nn.Module) -> None:
+    def __init__(self, model: nn.Module, processor: Any) -> None:
         super().__init__()
-        self.model = model
+        self.model, self.processor = model, processor
 
-    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, pixels: Tensor) -> Boxes:
         output = self.model(pixel_values=pixels)
-        return output.logits, output.pred_boxes
+        logits = output.logits.float()
+        exact = SimpleNamespace(logits=logits, pred_boxes=output.pred_boxes.float())
+        (found,) = self.processor.post_process_object_detection(exact, threshold=-1, target_sizes=None)
+        # NaN passes no threshold, so the frame would seem empty. The last row, of score 0, shows it.
+        last = {
+            "labels": logits.new_zeros(1).long(),
+            "scores": 0 * logits.sum()[None],
+            "boxes": logits.new_zeros(1, 4),
+        }
+        labels, scores, boxes = (torch.cat([found[name], row]) for name, row in last.items())
+        return labels, scores, boxes
+
+
+class _EveryPair(nn.Module):
+    """From a score for each box and phrase to a row for each such pair."""
+
+    def __init__(self, scoring: nn.Module) -> None:
+        super().__init__()
+        self.scoring = scoring
+
+    def forward(self, pixels: Tensor) -> Boxes:
+        (scores,), (boxes,) = self.scoring(pixels)
+        phrases = torch.arange(scores.shape[1], device=scores.device).expand_as(scores)
+        corners = box_convert(boxes.float(), "cxcywh", "xyxy")[:, None].expand(*scores.shape, 4)
+        return phrases.flatten(), scores.flatten(), corners.flatten(0, 1)
 
 
 class _Prompted(nn.Module):

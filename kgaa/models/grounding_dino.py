@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from kgaa.errors import GraphError
+from kgaa.models.dino_layers import rearrange
 
 _MASKS = "generate_masks_with_special_tokens_and_transfer_map"
 
@@ -64,6 +65,7 @@ class PromptedGroundingDino(nn.Module):
         prompts = split_prompts(tokenizer, phrases, model.config.max_text_len)
         self.prompts = nn.ModuleList(_EncodedPrompt(model, prompt, len(phrases)) for prompt in prompts)
         model.model.text_backbone = nn.Identity()
+        rearrange(model)
         self.model = model
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
@@ -73,7 +75,8 @@ class PromptedGroundingDino(nn.Module):
         for prompt in self.prompts:
             with self._asking(prompt):
                 output = self.model(pixel_values=pixels, input_ids=prompt.tokens, return_dict=True)
-            scores.append(output.logits[..., : len(prompt.means)].float().sigmoid() @ prompt.means)
+            by_token = output.logits[..., : len(prompt.means), None].float().sigmoid()
+            scores.append((by_token * prompt.means).sum(2))  # a matrix product would round to half precision
             boxes.append(output.pred_boxes)
         return torch.cat(scores, 1), torch.cat(boxes, 1)
 

@@ -1,20 +1,18 @@
-"""Where a pretrained network runs, and in which precision: OpenVINO on a CPU, torch on CUDA."""
+"""The devices and precisions in which a pretrained network can run, and running it on torch."""
 
 import ctypes
-import io
 import re
 import sys
 import threading
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from kgaa.errors import OptionError
-from kgaa.privacy import quiet_openvino
+from kgaa.models import openvino_runtime
 from kgaa.types import Array
 
 if TYPE_CHECKING:
@@ -22,13 +20,13 @@ if TYPE_CHECKING:
 
 Runner = Callable[[Array], tuple[Array, ...]]
 
-_OPENVINO_TYPES = {"fp32": "f32", "bf16": "bf16"}
-
 
 @dataclass(frozen=True)
 class Target:
     device: str
     precision: str
+    converted: bool = False
+    """Whether OpenVINO runs it, and not torch."""
 
 
 def choose_device(device: str) -> str:
@@ -41,14 +39,25 @@ def choose_device(device: str) -> str:
     return device
 
 
-def choose_target(device: str, precision: str, *, half_by_default: bool) -> Target:
+def targets(device: str, precision: str) -> list[Target]:
+    """The ways to run a network, fastest first. Where there is a choice, the last is plain fp32 torch."""
     device = choose_device(device)
-    half = "fp16" if device != "cpu" else "bf16" if _cpu_has_bf16() else "fp32"
+    half = "fp16" if device != "cpu" else "bf16" if openvino_runtime.has_bf16() else "fp32"
     if precision == "auto":
-        return Target(device, half if half_by_default else "fp32")
+        fast = [Target(device, each, device == "cpu") for each in (half, "fp32")]
+        return list(dict.fromkeys([*fast, Target(device, "fp32")]))
     if device == "cpu" and precision not in ("fp32", half):
         raise OptionError(f"this processor cannot run {precision}; use --precision auto or fp32")
-    return Target(device, precision)
+    return [Target(device, precision, device == "cpu")]
+
+
+def machine(device: str) -> list[str] | None:
+    """What decides how a device rounds: its model, and the version of the library that drives it."""
+    if device == "cpu":
+        return openvino_runtime.build()
+    import torch
+
+    return [torch.__version__, torch.cuda.get_device_name(device)]
 
 
 @cache
@@ -60,61 +69,6 @@ def _gpus() -> int:
     import torch
 
     return torch.cuda.device_count() if torch.cuda.is_available() else 0
-
-
-@cache
-def _core() -> Any:
-    """OpenVINO's entry point, or None on a platform without it."""
-    try:
-        return quiet_openvino().Core()
-    except ImportError:
-        return None
-
-
-def _cpu_has_bf16() -> bool:
-    return _core() is not None and "BF16" in _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
-
-
-def openvino_build() -> list[str] | None:
-    """What a converted network is tied to: OpenVINO's version and the processor. None without OpenVINO."""
-    if _core() is None:
-        return None
-    processor = (
-        _core().get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")
-    )
-    return [quiet_openvino().__version__, *map(str, processor)]
-
-
-def _openvino_config(precision: str) -> dict[str, Any]:
-    # Pinned threads would fight the decoder's thread for one core while another is idle.
-    return {"INFERENCE_PRECISION_HINT": _OPENVINO_TYPES[precision], "ENABLE_CPU_PINNING": False}
-
-
-def convert(module: "nn.Module", example: Array, precision: str) -> Array:
-    """A torch module compiled by OpenVINO for inputs like ``example``, as bytes."""
-    import torch
-
-    with warnings.catch_warnings(), torch.no_grad():
-        warnings.simplefilter("ignore")  # tracing warns that shapes become constants, which they are
-        traced = torch.jit.trace(module.eval(), torch.from_numpy(example), check_trace=False)
-        model = quiet_openvino().convert_model(
-            traced, example_input=torch.from_numpy(example), input=[example.shape]
-        )
-    stream = io.BytesIO()
-    _core().compile_model(model, "CPU", _openvino_config(precision)).export_model(stream)
-    return np.frombuffer(stream.getbuffer(), np.uint8)
-
-
-def openvino_runner(converted: Array, precision: str) -> Runner:
-    blob = quiet_openvino().Tensor(converted, shared_memory=True)
-    request = _core().import_model(blob, "CPU", _openvino_config(precision)).create_infer_request()
-    lock = threading.Lock()
-
-    def run(inputs: Array, _weights: Array = converted) -> tuple[Array, ...]:  # OpenVINO reads them in place
-        with lock:
-            return tuple(request.infer([inputs], share_inputs=True).to_tuple())
-
-    return run
 
 
 def torch_runner(module: "nn.Module", target: Target) -> Runner:
@@ -137,4 +91,22 @@ def torch_runner(module: "nn.Module", target: Target) -> Runner:
         ):
             return tuple(output.float().cpu().numpy() for output in module(tensor))
 
-    return run
+    largest = sys.maxsize
+
+    def in_parts(inputs: Array) -> tuple[Array, ...]:
+        """After running out of memory, this batch and all later ones go in smaller parts."""
+        nonlocal largest
+        while True:
+            try:
+                if len(inputs) <= largest:
+                    return run(inputs)
+                parts = [run(inputs[first : first + largest]) for first in range(0, len(inputs), largest)]
+                return tuple(map(np.concatenate, zip(*parts, strict=True)))
+            except torch.OutOfMemoryError as error:
+                if min(largest, len(inputs)) == 1:
+                    raise OptionError(
+                        f"{device} has run out of memory; free it, or use --device cpu"
+                    ) from error
+                largest = min(largest, len(inputs)) // 2
+
+    return in_parts

@@ -2,7 +2,6 @@
 
 from collections.abc import Generator
 from contextlib import closing
-from dataclasses import asdict
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -11,10 +10,19 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from kgaa.errors import ModelError
-from kgaa.models.runtime import choose_target
+from kgaa.models.runtime import Target, targets
+from kgaa.pipeline.networks import Pretrained
 from kgaa.pipeline.prefetch import ahead
-from kgaa.pipeline.pretrained import default_or_stand_in, load_network
-from kgaa.pipeline.rows import SECOND, cached_rows, microseconds, observed_until
+from kgaa.pipeline.pretrained import default_or_stand_in
+from kgaa.pipeline.rows import (
+    SECOND,
+    about_rows,
+    cached_rows,
+    known_target,
+    microseconds,
+    observed_until,
+    trial_times,
+)
 from kgaa.pipeline.settings import Settings, check_range
 from kgaa.storage.blocks import Row
 from kgaa.storage.downloads import download, hub_folder, pretrained
@@ -29,6 +37,7 @@ FRAMES, FRAME_RATE = 8, 3.75
 WINDOW = FRAMES / FRAME_RATE
 SHORT_SIDE, CROP = 256, 224
 MAX_RATE = 120
+LEAST_COSINE = 0.995
 
 _GPU_BATCH = 8
 
@@ -64,24 +73,20 @@ class FeatureStage:
         check_range("rate", rate, MAX_RATE)
         self._settings = settings
         self._rate = float(rate or 1 / WINDOW)
-        self._target = choose_target(settings.device, settings.precision, half_by_default=True)
+        self._targets = targets(settings.device, settings.precision)
         self.computed = 0
         """How many rows have been computed, and not read from the cache."""
 
     def __call__(self, video: Video, until: float | None = None) -> Features:
         wanted = window_ends(observed_until(video, until), self._rate)
-        about = {
-            "recipe": asdict(self.recipe),
-            "precision": self._target.precision,
-            "decoder": self._settings.decoder,
-        }
+        target = self._target(video, wanted)
         columns, classes, computed = cached_rows(
             "features",
-            about,
+            about_rows(self.recipe, target, self._settings),
             video,
             window_ends(video.duration, self._rate),
             wanted,
-            lambda ends: self._rows(video.path, ends),
+            lambda ends: self._rows(video.path, ends, target),
             self._settings,
         )
         self.computed += computed
@@ -123,19 +128,38 @@ class FeatureStage:
                 f"{path}: these are not weights of {name}; check --weights and --backbone"
             ) from error
 
-    def _build(self) -> tuple["I3D", list[str]]:
-        module = self.module()
-        return module, module.classes
+    @cached_property
+    def _model(self) -> Pretrained:
+        def build() -> tuple["I3D", list[str]]:
+            module = self.module()
+            return module, module.classes
 
-    def _rows(self, path: Path, ends: Array) -> Generator[tuple[Row, list[str]], None, None]:
+        name = self.recipe.model
+        return Pretrained(name, (name, self.recipe.weights), build, self._settings.cache)
+
+    def _target(self, video: Video, ends: Array) -> Target:
+        def folder(target: Target) -> Path:
+            about = about_rows(self.recipe, target, self._settings)
+            return self._settings.cache.blocks_folder("features", about, video)
+
+        if target := known_target(self._model, self._targets, folder):
+            return target
+        window = max(windows(video.path, trial_times(ends), self._settings.decoder), key=np.std)
+        return self._model.trial(self._targets, window[None], _agree)
+
+    def _rows(self, path: Path, ends: Array, target: Target) -> Generator[tuple[Row, list[str]], None, None]:
         # Every batch has one size, so that a row is the same whichever rows are computed with it.
-        size = 1 if self._target.device == "cpu" else _GPU_BATCH
+        size = 1 if target.device == "cpu" else _GPU_BATCH
         batch = np.zeros((size, FRAMES, CROP, CROP, 3), np.uint8)
-        name, identity = self.recipe.model, (self.recipe.model, self.recipe.weights)
-        network = load_network(name, identity, self._build, batch, self._target, self._settings.cache)
+        network = self._model.network(batch, target)
         with closing(ahead(windows(path, ends, self._settings.decoder), 4 * size)) as ready:
             while group := list(islice(ready, size)):
                 batch[: len(group)] = group
                 values, scores = network.run(batch)
                 for i in range(len(group)):
                     yield {"values": values[i], "class_scores": scores[i]}, network.labels
+
+
+def _agree(outputs: tuple[Array, ...], expected: tuple[Array, ...]) -> bool:
+    ours, theirs = outputs[0][0], expected[0][0]
+    return bool(ours @ theirs >= LEAST_COSINE * np.linalg.norm(ours) * np.linalg.norm(theirs))

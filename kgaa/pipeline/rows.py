@@ -1,17 +1,21 @@
-"""What the feature and object stages share: the observed span, and computing only the missing rows."""
+"""What the feature and object stages share: the observed span, the precision, and the missing rows."""
 
 from collections.abc import Callable, Generator, Mapping
 from contextlib import closing
+from dataclasses import asdict
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from kgaa.errors import ModelError, OptionError, VideoError
+from kgaa.models.runtime import Target
+from kgaa.pipeline.networks import Pretrained
 from kgaa.pipeline.settings import Settings, check_range
 from kgaa.storage.blocks import Blocks, Row
 from kgaa.storage.files import signature
-from kgaa.types import Array, Video
+from kgaa.types import Array, Recipe, Video
 
 Compute = Callable[[Array], Generator[tuple[Row, list[str]], None, None]]
 """Given rising times in microseconds, yields a row for each, with the names of its class numbers."""
@@ -38,6 +42,28 @@ def observed_until(video: Video, until: float | None) -> float:
     return video.duration if until is None else min(round(until, 6), video.duration)
 
 
+def about_rows(recipe: Recipe, target: Target, settings: Settings) -> dict[str, Any]:
+    """All that a stage's rows depend on besides the video."""
+    return {"recipe": asdict(recipe), "precision": target.precision, "decoder": settings.decoder}
+
+
+def known_target(model: Pretrained, targets: list[Target], folder: Callable[[Target], Path]) -> Target | None:
+    """How to run ``model`` on a video whose rows lie in ``folder``, or None if that needs a trial first.
+
+    A video that was begun in fp32 and in nothing faster stays in fp32, so that its rows are not lost.
+    """
+    verdict = model.verdict(targets)
+    if verdict and folder(verdict).is_dir():
+        return verdict
+    exact = (target for target in targets if target.precision == "fp32" and folder(target).is_dir())
+    return next(exact, verdict)
+
+
+def trial_times(times: Array) -> Array:
+    """A few of the times, of which the trial takes the most varied picture: a video may begin in black."""
+    return np.unique(times[np.linspace(0, min(len(times), 16) - 1, 3).astype(int)])
+
+
 def cached_rows(
     stage: str,
     about: Mapping[str, Any],
@@ -49,7 +75,7 @@ def cached_rows(
 ) -> tuple[Row, list[str], int]:
     """The ``wanted`` rows as columns, their class names, and how many had to be computed.
 
-    ``about`` is all that the rows depend on besides the video; ``schedule`` is the whole video's times.
+    ``schedule`` is the whole video's times.
     """
     blocks = Blocks(settings.cache.blocks_folder(stage, about, video), schedule, about)
     missing = [

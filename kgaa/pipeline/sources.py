@@ -9,8 +9,9 @@ import numpy as np
 
 from kgaa.errors import DataError, ModelError, OptionError
 from kgaa.knowledge.graph import KnowledgeGraph
+from kgaa.pipeline.detection import HUB_NAME
 from kgaa.pipeline.features import FeatureStage
-from kgaa.pipeline.objects import HUB_NAME, ObjectStage
+from kgaa.pipeline.objects import ObjectStage
 from kgaa.pipeline.settings import CHOICES, Settings
 from kgaa.storage.feature_files import exported_recipe, mapped_table
 from kgaa.types import Array, Detections, Features, Recipe

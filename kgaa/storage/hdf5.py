@@ -1,5 +1,6 @@
 """Named arrays in an HDF5 file that is written once, with checksums on data and structure alike."""
 
+import errno
 import json
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -41,8 +42,13 @@ def read_arrays(path: Path) -> Stored | None:
 
 
 def read_or_compute(path: Path, compute: Callable[[], Stored]) -> Stored:
+    """What a read-only cache lacks is computed each time."""
     stored = read_arrays(path)
     if stored is None:
         stored = compute()
-        write_arrays(path, *stored)
+        try:
+            write_arrays(path, *stored)
+        except OSError as error:
+            if error.errno not in (errno.EACCES, errno.EROFS):
+                raise
     return stored

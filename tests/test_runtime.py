@@ -1,0 +1,127 @@
+"""The fast runtimes give plain torch's numbers, and give way when they do not."""
+
+import numpy as np
+import pytest
+import torch
+import transformers as hf
+from transformers.models.grounding_dino import modeling_grounding_dino as published
+
+import kgaa
+from kgaa.errors import ModelError, OptionError
+from kgaa.models import openvino_runtime
+from kgaa.models.dino_layers import DeformableSampler, FusionAttention
+from kgaa.models.runtime import Target, targets, torch_runner
+from kgaa.pipeline.detection import Detector
+from kgaa.pipeline.networks import Pretrained
+from kgaa.pipeline.settings import settings_from
+
+needs_bf16 = pytest.mark.skipif(not openvino_runtime.has_bf16(), reason="needs bf16 instructions")
+
+
+class Module(torch.nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        torch.manual_seed(0)
+        self.linear, self.function = torch.nn.Linear(64, 64), function
+
+    def forward(self, x):
+        return (self.function(self.linear, x),)
+
+
+def pretrained(function, tmp_path, **options):
+    cache = settings_from(cache=tmp_path).cache
+    return Pretrained("the net", str(tmp_path), lambda: (Module(function), []), cache, **options)
+
+
+X = np.random.default_rng(0).random((64, 64), np.float32)
+
+
+@needs_bf16
+@pytest.mark.parametrize(
+    ("tolerance", "chosen"),
+    [(0.1, Target("cpu", "bf16", True)), (1e-5, Target("cpu", "fp32", True)), (-1, Target("cpu", "fp32"))],
+)
+def test_a_trial_keeps_the_fastest_target_that_agrees_and_is_held_once(tmp_path, caplog, tolerance, chosen):
+    model, choices = pretrained(lambda linear, x: linear(x), tmp_path), targets("cpu", "auto")
+    assert model.verdict(choices) is None
+    assert model.trial(choices, X, lambda ours, plain: abs(ours[0] - plain[0]).max() < tolerance) == chosen
+    assert model.verdict(choices) == chosen
+    assert caplog.text.count("strays from plain fp32") == choices.index(chosen)
+    assert model.verdict(targets("cpu", "bf16")) == Target("cpu", "bf16", True)
+
+
+@needs_bf16
+def test_a_delicate_network_keeps_its_box_arithmetic_in_fp32(tmp_path):
+    def moved(linear, x):
+        return linear((x + linear(x).sigmoid() / 1e6 - x) * 1000) + 100 * x
+
+    model = pretrained(moved, tmp_path, delicate=True)
+    (half,), (full,) = (
+        model.network(X, Target("cpu", each, each == "bf16")).run(X) for each in ("bf16", "fp32")
+    )
+    assert 1e-5 < abs(half - full).max() < 0.01
+
+
+def test_a_module_that_leaves_torch_is_not_converted_with_its_example_inside(tmp_path, caplog):
+    model = pretrained(lambda _, x: torch.from_numpy(2 * x.numpy()) + x, tmp_path)
+    assert model.network(X, Target("cpu", "fp32", True)).run(X + 1)[0] == pytest.approx(3 * (X + 1))
+    assert "plain torch" in caplog.text
+
+
+def test_after_running_out_of_memory_batches_are_smaller():
+    sizes = []
+
+    def short_of_memory(_, x):
+        sizes.append(len(x))
+        if len(x) > room:
+            raise torch.OutOfMemoryError
+        return 2 * x
+
+    run, room = torch_runner(Module(short_of_memory), Target("cpu", "fp32")), 3
+    assert run(X[:8])[0].tolist() == run(X[:8])[0].tolist() == (2 * X[:8]).tolist()
+    assert sizes == [8, 4] + [2] * 8
+    room = 0
+    with pytest.raises(OptionError, match="out of memory"):
+        run(X[:8])
+
+
+def test_detections_agree_unless_an_object_clearly_changes_sides(shared):
+    detector = Detector(settings_from(detector=shared / "detr"), kgaa.load_graph())
+
+    def agree(*scores):
+        return detector.agree(*((np.arange(2), np.array(each), None) for each in scores))
+
+    assert agree([0.9, 0.1], [0.7, 0.3]) and agree([0.51, 0], [0.49, 0])
+    assert not agree([0.6, 0], [0.45, 0]) and not agree([0.9, 0], [0, 0.9]) and not agree([np.nan, 0], [0, 0])
+
+
+def test_a_detector_that_gives_nan_is_not_taken_for_an_empty_scene(cache, clip, shared, tmp_path):
+    model = hf.DetrForObjectDetection.from_pretrained(shared / "detr")
+    model.class_labels_classifier.bias.data[0] = torch.nan
+    model.save_pretrained(tmp_path / "broken")
+    hf.AutoImageProcessor.from_pretrained(shared / "detr").save_pretrained(tmp_path / "broken")
+    with pytest.raises(ModelError, match="NaN"):
+        kgaa.detect_objects(clip, detector=tmp_path / "broken")
+
+
+def test_rows_that_were_made_in_fp32_serve_the_default(cache, clip):
+    exact = kgaa.detect_objects(clip, precision="fp32")
+    (outcome,) = kgaa.detect_all(clip)
+    assert outcome.computed == 0 and outcome.value.scores.tolist() == exact.scores.tolist()
+
+
+@torch.no_grad()
+def test_the_rearranged_layers_give_the_published_numbers():
+    torch.manual_seed(0)
+    layer = published.GroundingDinoBiMultiHeadAttention(
+        hf.GroundingDinoConfig(d_model=32, encoder_ffn_dim=96)
+    )
+    vision, text = 4 * torch.randn(1, 50, 32), 4 * torch.randn(1, 7, 32)
+    for ours, theirs in zip(FusionAttention(layer)(vision, text), layer.eval()(vision, text), strict=True):
+        torch.testing.assert_close(ours[0], theirs[0])
+
+    places, weights = 1.4 * torch.rand(1, 9, 3, 2, 4, 2) - 0.2, torch.rand(1, 9, 3, 2, 4)
+    inputs = torch.randn(1, 41, 3, 8), None, [(5, 7), (2, 3)], None, places, weights, 0
+    torch.testing.assert_close(
+        DeformableSampler()(*inputs), published.MultiScaleDeformableAttention()(*inputs)
+    )
