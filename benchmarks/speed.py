@@ -1,120 +1,228 @@
-"""Times kgaa's command line and API beside the stock stack, as whole processes, in turn.
+"""Times kgaa's command line and API beside the stock stack, in turn, on the same input.
 
-python benchmarks/speed.py CLIPS_FOLDER
+python benchmarks/speed.py CLIPS --dataset 50salads-cnn
 
-Needs ffmpeg and the dev extra. I3D and Grounding DINO have dense random weights of full size, which cost
-what the real ones do. Converted networks are on disk, and results are never cached unless a row says so.
+The folder CLIPS holds five-second MP4 clips, 24 or more. Needs ffmpeg and the dev extra.
+docs/performance.md has the method and the figures.
 """
 
-import os
-import shutil
-import subprocess
-import sys
+import json
+import statistics
 import tempfile
-import time
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
-import torch
-import transformers
+import click
+from growth import commands, scale
+from workbench import DETR, Run, Workbench, heading, python, row
 
-from kgaa.models.i3d import i3d_r50
-from kgaa.privacy import silence_hub
-from kgaa.storage.folders import videos_in
+_FRAME_TIMES = """
+import time
+def progress(*_):
+    print(time.perf_counter())
+kgaa.detect_objects({video!r}, detector={detector!r}, precision={precision!r}, progress=progress)
+"""
+_PEAK = """
+import time, numpy as np, torch
+from torch.utils.flop_counter import FlopCounterMode
+from kgaa.models.openvino_runtime import convert, has_bf16, runner
+from kgaa.pipeline.features import FeatureStage
+from kgaa.pipeline.settings import settings_from
+precision = "bf16" if has_bf16() else "fp32"
+product = torch.nn.Sequential(*(torch.nn.Linear(1024, 1024) for _ in range(8)))
+for module, example in (
+    (product, np.ones((2048, 1024), np.float32)),
+    (FeatureStage(settings_from()).module(), np.ones((1, 8, 224, 224, 3), np.uint8)),
+):
+    with FlopCounterMode(display=False) as counter, torch.no_grad():
+        module(torch.from_numpy(example))
+    run, times = runner(convert(module, example, precision, False), precision, False), []
+    for _ in range(20):
+        start = time.perf_counter()
+        run(example)
+        times.append(time.perf_counter() - start)
+    print(counter.get_total_flops() / 1e9, min(times))
+"""
+_EPOCH_ENDS = """
+import sys, time
+def progress(task, done, total):
+    if task == "training":
+        print(time.perf_counter(), total)
+        done < 4 or sys.exit()
+kgaa.train({dataset!r}, {out!r}, fps=3, split=1, preset="paper", progress=progress)
+"""
+_RATIO = "Work", "Stock", "Command", "API", "Stock / command"
 
-DETR = "facebook/detr-resnet-50"
-STOCK = Path(__file__).with_name("stock.py")
-REPEATS = 2
 
-Command = Sequence[str | Path]
-
-
-def random_weights(folder: Path) -> tuple[Path, Path]:
-    torch.manual_seed(0)
-    torch.save({"model_state": i3d_r50().state_dict()}, folder / "i3d.pyth")
-    transformers.GroundingDinoForObjectDetection(transformers.GroundingDinoConfig()).save_pretrained(
-        folder / "dino"
+def compare(name: str, stock: float, command: Run, call: Run) -> None:
+    row(
+        name,
+        f"{stock:.1f} s",
+        f"{command.seconds:.2f} s",
+        f"{call.seconds:.2f} s",
+        f"{stock / command.seconds:.1f}x",
     )
-    tokenizer = transformers.AutoTokenizer.from_pretrained("google-bert/bert-base-uncased")
-    processor = transformers.GroundingDinoProcessor(transformers.GroundingDinoImageProcessor(), tokenizer)
-    processor.save_pretrained(folder / "dino")
-    return folder / "i3d.pyth", folder / "dino"
 
 
-def joined(clips: list[Path], seconds: int, height: int, folder: Path) -> Path:
-    """The clips end to end, over and over."""
-    path, count = folder / f"{seconds}s_{height}p.mp4", str(len(clips))
-    inputs = [word for clip in clips for word in ("-i", str(clip))]
-    filters = f"concat=n={count},scale=-2:{height}"
-    subprocess.run(
-        ["ffmpeg", "-v", "error", *inputs, "-filter_complex", filters, "-t", str(seconds), path], check=True
-    )
-    return path
+def frames_of(run: Run) -> list[dict]:
+    return list(map(json.loads, run.output.splitlines()))
 
 
-def seconds_for(commands: Sequence[Command], cache: Path, warm: bool = False) -> float:
-    for stage in () if warm else ("features", "objects", "context", "index/videos"):
-        shutil.rmtree(cache / stage, ignore_errors=True)
-    start = time.perf_counter()
-    for command in commands:
-        subprocess.run([sys.executable, *command], check=True, capture_output=True)
-    return time.perf_counter() - start
-
-
-def compare(
-    name: str, stock: Sequence[Command], cli: Command, api: str, cache: Path, warm: bool = False
-) -> None:
-    ours: list[Command] = [["-m", "kgaa", *cli], ["-c", f"import kgaa; {api}"]]
-    seconds_for(ours[:1], cache)  # converts the networks
-    rounds = [[seconds_for(c, cache, warm) for c in (stock, ours[:1], ours[1:])] for _ in range(REPEATS)]
-    base, command, call = map(min, zip(*rounds, strict=True))
-    print(f"| {name} | {base:.1f} s | {command:.2f} s | {call:.2f} s | {base / command:.1f}x |", flush=True)
-
-
-def main(clips_folder: Path, work: Path) -> None:
-    silence_hub()
-    weights, dino = random_weights(work)
-    clips, cache = videos_in(clips_folder), work / "cache"
-    os.environ.update(
-        KGAA_CACHE=str(cache), KGAA_WEIGHTS=str(weights), KGAA_BACKBONE="i3d-r50", KGAA_DETECTOR=DETR
-    )
-    half_minute, two_minutes = joined(clips, 30, 360, work), joined(clips, 120, 360, work)
-
-    print("| Work | Stock | Command | API | Stock / command |\n|---|---|---|---|---|")
+def features(bench: Workbench) -> None:
+    bench.command("extract-features", bench.clips[0])
+    heading(*_RATIO)
     for name, videos in {
-        "one 5 s clip": clips[:1],
-        f"{len(clips)} clips": clips,
-        "2 min of 360p": [two_minutes],
-        "1 min of 1080p": [joined(clips, 60, 1080, work)],
+        "one 5 s clip": bench.clips[:1],
+        "2 minutes of 360p": [bench.video(120)],
+        "1 minute of 1080p": [bench.video(60, 1080)],
+        "200 five-second clips": bench.copies(bench.clips, 200),
     }.items():
-        api = f"list(kgaa.extract_all({list(map(str, videos))}))"
         compare(
             f"Features, {name}",
-            [[STOCK, "features", weights, *videos]],
-            ["extract-features", *videos],
-            api,
-            cache,
+            bench.stock("features", bench.weights, *videos).seconds,
+            bench.command("extract-features", *videos),
+            bench.call(f"list(kgaa.extract_all({list(map(str, videos))}))"),
         )
-    for name, detector, video in [
-        ("DETR, one 5 s clip", DETR, clips[0]),
-        ("DETR, 2 min of 360p", DETR, two_minutes),
-        ("Grounding DINO, 30 s of 360p", str(dino), half_minute),
-    ]:
-        cli, api = (
-            ["detect-objects", str(video), "--detector", detector],
-            f"kgaa.detect_objects({str(video)!r}, detector={detector!r})",
-        )
-        compare(f"Objects, {name}", [[STOCK, "objects", detector, video]], cli, api, cache)
 
-    cli, api = ["anticipate", str(half_minute)], f"kgaa.load().anticipate({str(half_minute)!r})"
-    both: list[Command] = [[STOCK, "features", weights, half_minute], [STOCK, "objects", DETR, half_minute]]
-    compare("First forecast with DETR, 30 s of 360p", both, cli, api, cache)
-    compare("Cached forecast, against `import torch`", [["-c", "import torch"]], cli, api, cache, warm=True)
-    compare(
-        "`--help`, against `import torch`", [["-c", "import torch"]], ["--help"], "pass", cache, warm=True
+
+def peak(bench: Workbench) -> None:
+    (products, in_products), (window, in_window) = (
+        map(float, line.split()) for line in python("-c", _PEAK).output.splitlines()
     )
+    windows = 120 * 3.75 // 8 + 1
+    stage = windows * window / bench.command("extract-features", bench.video(120)).seconds
+    heading("Work", "GFLOP/s", "Of the peak")
+    for name, rate in {
+        "Large matrix products, the peak": products / in_products,
+        f"I3D alone, {window:.0f} GFLOP a window": window / in_window,
+        "`extract-features` on 2 minutes of 360p, whole process": stage,
+    }.items():
+        row(name, f"{rate:.0f}", f"{100 * rate * in_products / products:.0f} %")
+
+
+def detection(bench: Workbench, detector: object, name: str, sampled: bool) -> None:
+    """If ``sampled``, the stock stack runs on five frames, and each further frame counts as their median."""
+    clip, half_minute, two_minutes = bench.clips[0], bench.video(30), bench.video(120)
+    first = bench.stock("objects", detector, clip)
+    frame = statistics.median(each["took"] for each in frames_of(first))
+
+    heading("Per frame", "Stock", "kgaa", "Stock / kgaa")
+    for precision in ("auto", "fp32"):
+        code = _FRAME_TIMES.format(video=str(clip), detector=str(detector), precision=precision)
+        ends = list(map(float, bench.call(code.strip()).output.split()))[-5:]
+        ours = (ends[-1] - ends[0]) / (len(ends) - 1)
+        row(f"{name}, `--precision {precision}`", f"{frame:.2f} s", f"{ours:.2f} s", f"{frame / ours:.1f}x")
+
+    def stock(video: Path, seconds: int) -> float:
+        if sampled or video == clip:
+            return first.seconds + (seconds - 5) * frame
+        return bench.stock("objects", detector, video).seconds
+
+    heading(*_RATIO)
+    for about, video, seconds in ("one 5 s clip", clip, 5), ("2 minutes of 360p", two_minutes, 120):
+        compare(
+            f"Objects with {name}, {about}",
+            stock(video, seconds),
+            bench.command("detect-objects", video, "--detector", detector),
+            bench.call(f"kgaa.detect_objects({str(video)!r}, detector={str(detector)!r})"),
+        )
+    bench.command("extract-features", clip)
+    compare(
+        f"First forecast with {name}, 30 s of 360p",
+        bench.stock("features", bench.weights, half_minute).seconds + stock(half_minute, 30),
+        bench.command("anticipate", half_minute, "--detector", detector),
+        bench.call(f"kgaa.load(detector={str(detector)!r}).anticipate({str(half_minute)!r})"),
+    )
+
+
+def recall(bench: Workbench) -> None:
+    """Of the objects that the stock DETR confirms at one frame a second, how many the default confirms."""
+    import numpy as np
+
+    import kgaa
+
+    graph = kgaa.load_graph()
+    objects = {graph.index(node.name): node.name for node in graph.of_kind("object")}
+    heading("Videos", "Objects that stock confirms", "Kept", "Added")
+    joined = "The same end to end, with a cut every 5 s"
+    for name, videos in {f"{len(bench.clips)} real clips": bench.clips, joined: [bench.video(120)]}.items():
+        frames, counts = frames_of(bench.stock("objects", DETR, *videos)), np.zeros(3, int)
+        for video in videos:
+            ours, own = kgaa.detect_objects(video), [each for each in frames if each["video"] == str(video)]
+            found = [(each["second"], graph.find(label)) for each in own for label in each["names"]]
+            times, labels = (
+                [t for t, at in found if at in objects],
+                [objects[at] for _, at in found if at in objects],
+            )
+            columns = np.array(times), np.array(labels), np.ones(len(times)), np.zeros((len(times), 4))
+            theirs = set(kgaa.Detections(*columns, np.arange(len(own)), ours.recipe).confirmed)
+            counts += len(theirs), len(theirs & set(ours.confirmed)), len(set(ours.confirmed) - theirs)
+        row(name, counts[0], f"{counts[1]} ({100 * counts[1] / counts[0]:.0f} %)", counts[2])
+
+
+def start_up(bench: Workbench) -> None:
+    video = bench.video(30)
+    bench.command("anticipate", video, "--objects", "cup")
+    runs = {
+        "`import torch`": partial(python, "-c", "import torch"),
+        "`anticipate` on a cached clip": partial(
+            bench.command, "anticipate", video, "--objects", "cup", cached=True
+        ),
+        "The same through the API": partial(
+            bench.call, f"kgaa.load().anticipate({str(video)!r}, objects='cup')", True
+        ),
+        "`kgaa --help`": partial(bench.command, "--help", cached=True),
+    }
+    rounds = [[run().seconds for run in runs.values()] for _ in range(5)]
+    medians = list(map(statistics.median, zip(*rounds, strict=True)))
+    heading("Work", "Time", "Against `import torch`")
+    for name, seconds in zip(runs, medians, strict=True):
+        row(name, f"{seconds:.2f} s", f"{seconds / medians[0]:.2f}x")
+
+
+def training(bench: Workbench, dataset: Path) -> None:
+    """The paper's epochs all cost the same, so four are run, and the rest count as the last three did."""
+    with tempfile.TemporaryDirectory() as out:
+        paper = bench.call(_EPOCH_ENDS.format(dataset=str(dataset), out=f"{out}/paper").strip())
+        (first, epochs), *_, (last, _) = (map(float, line.split()) for line in paper.output.splitlines())
+        heading("Work", "`--preset paper`", "Command", "API", "Paper / command")
+        compare(
+            f"Training on {dataset.name}, split 1",
+            paper.seconds + (epochs - 4) * (last - first) / 3,
+            bench.command("train", dataset, "--fps", 3, "--split", 1, "--out", f"{out}/command"),
+            bench.call(f"kgaa.train({str(dataset)!r}, {out!r} + '/call', fps=3, split=1)"),
+        )
+
+
+@click.command(help=__doc__)
+@click.argument("clips", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option(
+    "--dataset", type=click.Path(exists=True, path_type=Path), help="50salads-cnn, to time training."
+)
+@click.option("--device", default="cpu", help="cpu or cuda, for both sides.")
+@click.option("--only", multiple=True, metavar="PART", help="Run this part alone.")
+@click.option("--work", type=click.Path(path_type=Path), help="Keep the inputs and converted networks here.")
+def main(clips: Path, dataset: Path | None, device: str, only: Sequence[str], work: Path | None) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        (folder := work or Path(scratch)).mkdir(parents=True, exist_ok=True)
+        bench = Workbench(sorted(clips.glob("*.mp4")), folder, device)
+        parts = {
+            "features": partial(features, bench),
+            "dino": partial(detection, bench, bench.dino, "Grounding DINO", sampled=device == "cpu"),
+            "detr": partial(detection, bench, DETR, "DETR", sampled=device == "cpu"),
+            "start-up": partial(start_up, bench),
+            "scale": partial(scale, bench),
+            "commands": partial(commands, bench),
+            **({"peak": partial(peak, bench)} if device == "cpu" else {}),
+            **({"training": partial(training, bench, dataset)} if dataset else {}),
+            "recall": partial(recall, bench),
+        }
+        if unknown := set(only) - set(parts):
+            raise click.UsageError(f"there is no part {min(unknown)} here; use {', '.join(parts)}")
+        for name in only or parts:
+            parts[name]()
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        main(Path(sys.argv[1]), Path(scratch))
+    main()

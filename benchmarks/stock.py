@@ -1,17 +1,21 @@
-"""The baseline: decord, pytorchvideo and transformers in plain fp32, on the frames that kgaa uses.
+"""The baseline: decord, pytorchvideo and transformers in plain fp32, as their tutorials use them.
 
-python benchmarks/stock.py features WEIGHTS VIDEO...
-python benchmarks/stock.py objects DETECTOR VIDEO...
+python benchmarks/stock.py features DEVICE WEIGHTS VIDEO...
+python benchmarks/stock.py objects DEVICE DETECTOR VIDEO...
+
+Features come from the frames that kgaa uses. Objects are sought once a second, and each frame's are printed
+as JSON with the seconds that it took.
 """
 
+import json
 import sys
+import time
 from typing import Any
 
 import numpy as np
 import torch
 
-from kgaa.pipeline.features import CROP, FRAME_RATE, FRAMES, SHORT_SIDE, window_ends
-from kgaa.pipeline.objects import grid
+FRAMES, FRAME_RATE, SHORT_SIDE, CROP = 8, 3.75, 256, 224
 
 
 def opened(path: str) -> tuple[Any, float, float]:
@@ -21,37 +25,48 @@ def opened(path: str) -> tuple[Any, float, float]:
     return reader, reader.get_avg_fps(), len(reader) / reader.get_avg_fps()
 
 
-def features(weights: str, videos: list[str]) -> None:
+def features(device: str, weights: str, videos: list[str]) -> None:
     from pytorchvideo.models.hub import i3d_r50
     from torchvision.transforms.v2.functional import center_crop, resize
 
-    network = i3d_r50().eval()
+    network = i3d_r50().eval().to(device)
     network.load_state_dict(torch.load(weights)["model_state"])
+    window = FRAMES / FRAME_RATE
     for path in videos:
         reader, fps, duration = opened(path)
-        for end in window_ends(duration) / 1e6:
+        for end in [*np.arange(window, duration - 0.001, window), duration]:
             numbers = ((end - np.arange(FRAMES, 0, -1) / FRAME_RATE) * fps + 0.01).clip(0).astype(int)
             pixels = torch.from_numpy(reader.get_batch(numbers).asnumpy()).permute(3, 0, 1, 2) / 255
-            network(((center_crop(resize(pixels, SHORT_SIDE), CROP) - 0.45) / 0.225)[None])
+            pixels = (center_crop(resize(pixels, SHORT_SIDE), CROP) - 0.45) / 0.225
+            network(pixels[None].to(device)).cpu()
 
 
-def objects(detector: str, videos: list[str]) -> None:
+def objects(device: str, detector: str, videos: list[str]) -> None:
     import transformers
 
     import kgaa
 
     prompted = transformers.AutoConfig.from_pretrained(detector).model_type == "grounding-dino"
     kind = "AutoModelForZeroShotObjectDetection" if prompted else "AutoModelForObjectDetection"
-    model = getattr(transformers, kind).from_pretrained(detector).eval()
+    model = getattr(transformers, kind).from_pretrained(detector).eval().to(device)
     processor = transformers.AutoProcessor.from_pretrained(detector)
     text = " ".join(f"{node.phrase}." for node in kgaa.load_graph().of_kind("object"))
     for path in videos:
         reader, fps, duration = opened(path)
-        for seconds in grid(duration):
-            picture = reader[int(seconds * fps)].asnumpy()
-            model(**processor(images=picture, return_tensors="pt", **({"text": text} if prompted else {})))
+        for second in range(round(duration)):
+            start, picture = time.perf_counter(), reader[int(second * fps)].asnumpy()
+            inputs = processor(images=picture, return_tensors="pt", **({"text": text} if prompted else {}))
+            outputs = model(**inputs.to(device))
+            if prompted:
+                (found,) = processor.post_process_grounded_object_detection(outputs, inputs.input_ids)
+                names = found["text_labels"]
+            else:
+                (found,) = processor.post_process_object_detection(outputs)
+                names = [model.config.id2label[number] for number in found["labels"].tolist()]
+            took = time.perf_counter() - start
+            print(json.dumps({"video": path, "second": second, "names": names, "took": took}))
 
 
 if __name__ == "__main__":
     with torch.no_grad():
-        {"features": features, "objects": objects}[sys.argv[1]](sys.argv[2], sys.argv[3:])
+        {"features": features, "objects": objects}[sys.argv[1]](sys.argv[2], sys.argv[3], sys.argv[4:])
