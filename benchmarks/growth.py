@@ -45,7 +45,7 @@ def commands(bench: Workbench) -> None:
         for videos, objects, video in (20, 5, bench.clips[0]), (1000, 40, bench.video(60, 1080)):
             data = timelines(Path(scratch, str(videos)), videos, objects)
             graph, model, saved = data / "graph.yaml", data / "model", data / "saved"
-            pairs = {
+            pairs: dict[str, tuple[list[object], str]] = {
                 "graph draft": ([data, "--out", graph], f"draft_graph({str(data)!r})"),
                 "graph check": ([graph], f"check_graph({str(graph)!r})"),
                 "train": (

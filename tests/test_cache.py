@@ -10,11 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import kgaa
+from kgaa.models.runtime import Target
 from kgaa.pipeline.prefetch import ahead
-from kgaa.pipeline.rows import cached_rows
+from kgaa.pipeline.rows import Rows
 from kgaa.pipeline.settings import settings_from
 from kgaa.storage import cache as cache_module
 from kgaa.storage.hdf5 import read_arrays, write_arrays
+from kgaa.types import Recipe
 
 
 def computed(stage, *arguments, **options):
@@ -103,18 +105,29 @@ def test_any_run_of_requests_computes_each_row_once(any_video, tmp_path_factory,
         [],
     )
 
-    def compute(times):
+    def compute(path, times, target):
         for time in times.tolist():
             done.append(time)
             yield {"twice": np.array([2 * time])}, ["a"]
 
     for until in untils:
         wanted = np.append(schedule[schedule < until], until)
-        columns, labels, _ = cached_rows(
-            "features", {}, settings.cache.video(any_video), schedule, wanted, compute, settings
+        rows = Rows(
+            "features", settings.cache.video(any_video), Recipe("", "", ""), settings, Target("cpu", "fp32")
         )
+        columns, labels, _ = rows.get(schedule, wanted, compute)
         assert columns["twice"][:, 0].tolist() == (2 * wanted).tolist() and labels == ["a"]
     assert len(done) == len(set(done))
+
+
+def test_blocks_without_the_frames_at_2_and_4_seconds_serve_whole(cache, tmp_path, monkeypatch):
+    long = media.counting(tmp_path / "long.mp4", 130, fps=1)
+    with monkeypatch.context() as released:
+        released.setattr("kgaa.pipeline.objects._GRID_START", (0, 1, 3, 6))
+        assert computed(kgaa.detect_all, long) == [34]
+    blocks = {path: path.read_bytes() for path in cache.glob("objects/*/*/*.h5")}
+    assert computed(kgaa.detect_all, long) == [2] and computed(kgaa.detect_all, long) == [0]
+    assert len(blocks) == 2 and blocks == {path: path.read_bytes() for path in blocks}
 
 
 def test_a_damaged_video_is_never_whole_but_serves_what_precedes_the_damage(cache, clip, tmp_path):

@@ -14,15 +14,7 @@ from kgaa.models.runtime import Target, targets
 from kgaa.pipeline.networks import Pretrained
 from kgaa.pipeline.prefetch import ahead
 from kgaa.pipeline.pretrained import default_or_stand_in
-from kgaa.pipeline.rows import (
-    SECOND,
-    about_rows,
-    cached_rows,
-    known_target,
-    microseconds,
-    observed_until,
-    trial_times,
-)
+from kgaa.pipeline.rows import SECOND, Rows, chosen, microseconds, observed_until, trial_times
 from kgaa.pipeline.settings import Settings, check_range
 from kgaa.storage.blocks import Row
 from kgaa.storage.downloads import download, hub_folder, pretrained
@@ -79,16 +71,9 @@ class FeatureStage:
 
     def __call__(self, video: Video, until: float | None = None) -> Features:
         wanted = window_ends(observed_until(video, until), self._rate)
-        target = self._target(video, wanted)
-        columns, classes, computed = cached_rows(
-            "features",
-            about_rows(self.recipe, target, self._settings),
-            video,
-            window_ends(video.duration, self._rate),
-            wanted,
-            lambda ends: self._rows(video.path, ends, target),
-            self._settings,
-        )
+        options = {each: Rows("features", video, self.recipe, self._settings, each) for each in self._targets}
+        rows = chosen(options, self._model, lambda: self._trial(video.path, wanted))
+        columns, classes, computed = rows.get(window_ends(video.duration, self._rate), wanted, self._rows)
         self.computed += computed
         return Features(
             columns["values"], wanted / SECOND, columns["class_scores"], tuple(classes), self.recipe
@@ -102,8 +87,8 @@ class FeatureStage:
 
     @cached_property
     def _weights(self) -> tuple[str, Path]:
-        chosen = self._settings.backbone or (DEFAULT_BACKBONE if self._settings.weights else None)
-        return default_or_stand_in("backbone", chosen, DEFAULT_BACKBONE, self._fetch)
+        named = self._settings.backbone or (DEFAULT_BACKBONE if self._settings.weights else None)
+        return default_or_stand_in("backbone", named, DEFAULT_BACKBONE, self._fetch)
 
     def _fetch(self, name: str) -> Path:
         entry, given = pretrained()[name], self._settings.weights
@@ -137,14 +122,8 @@ class FeatureStage:
         name = self.recipe.model
         return Pretrained(name, (name, self.recipe.weights), build, self._settings.cache)
 
-    def _target(self, video: Video, ends: Array) -> Target:
-        def folder(target: Target) -> Path:
-            about = about_rows(self.recipe, target, self._settings)
-            return self._settings.cache.blocks_folder("features", about, video)
-
-        if target := known_target(self._model, self._targets, folder):
-            return target
-        window = max(windows(video.path, trial_times(ends), self._settings.decoder), key=np.std)
+    def _trial(self, path: Path, ends: Array) -> Target:
+        window = max(windows(path, trial_times(ends), self._settings.decoder), key=np.std)
         return self._model.trial(self._targets, window[None], _agree)
 
     def _rows(self, path: Path, ends: Array, target: Target) -> Generator[tuple[Row, list[str]], None, None]:

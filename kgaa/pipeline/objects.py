@@ -3,7 +3,6 @@
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -12,15 +11,7 @@ from kgaa.knowledge.graph import KnowledgeGraph
 from kgaa.models.runtime import Target, targets
 from kgaa.pipeline.detection import FLOOR, Detector
 from kgaa.pipeline.prefetch import ahead
-from kgaa.pipeline.rows import (
-    SECOND,
-    about_rows,
-    cached_rows,
-    known_target,
-    microseconds,
-    observed_until,
-    trial_times,
-)
+from kgaa.pipeline.rows import SECOND, Rows, chosen, microseconds, observed_until, trial_times
 from kgaa.pipeline.settings import Settings, check_range
 from kgaa.storage.blocks import Row
 from kgaa.storage.hdf5 import Stored, read_or_compute
@@ -65,47 +56,22 @@ class ObjectStage:
 
     def __call__(self, video: Video, until: float | None = None) -> Detections:
         end = observed_until(video, until)
-        target = self._target(video, grid(end))
-        about = self._about(target)
-        seconds = self._frame_times(video, about) if self._every_frame else grid(video.duration)
+        frames = {"frames": "every frame" if self._every_frame else "grid"}
+        options = {
+            each: Rows("objects", video, self.recipe, self._settings, each, frames) for each in self._targets
+        }
+        rows = chosen(options, self._detector.model, lambda: self._trial(video.path, grid(end)))
+        seconds = _frame_times(rows) if self._every_frame else grid(video.duration)
+        schedule = seconds if self._every_frame else np.setdiff1d(seconds, _OUTSIDE_BLOCKS)
         wanted = microseconds(_before(seconds, end))
-        columns, labels, computed = cached_rows(
-            "objects",
-            about,
-            video,
-            microseconds(seconds if self._every_frame else np.setdiff1d(seconds, _OUTSIDE_BLOCKS)),
-            wanted,
-            lambda times: self._rows(video.path, times, target),
-            self._settings,
-        )
+        columns, labels, computed = rows.get(microseconds(schedule), wanted, self._rows)
         self.computed += computed
         return self._read(columns, labels, wanted / SECOND)
 
-    def _about(self, target: Target) -> dict[str, Any]:
-        frames = "every frame" if self._every_frame else "grid"
-        return about_rows(self.recipe, target, self._settings) | {"frames": frames}
-
-    def _target(self, video: Video, seconds: Array) -> Target:
-        def folder(target: Target) -> Path:
-            return self._settings.cache.blocks_folder("objects", self._about(target), video)
-
-        detector = self._detector
-        if target := known_target(detector.model, self._targets, folder):
-            return target
-        pixels = detector.pixels(max(self._pictures(video.path, trial_times(seconds)), key=np.std))
-        with self._blaming(video.path):
-            return detector.model.trial(self._targets, pixels, detector.agree)
-
-    def _frame_times(self, video: Video, about: dict[str, Any]) -> Array:
-        def scan() -> Stored:
-            from kgaa.storage.video_index import index_of
-
-            return {"microseconds": np.unique(microseconds(index_of(video.path).times))}, about
-
-        arrays, _ = read_or_compute(
-            self._settings.cache.blocks_folder("objects", about, video) / "frames.h5", scan
-        )
-        return arrays["microseconds"] / SECOND
+    def _trial(self, path: Path, seconds: Array) -> Target:
+        pixels = self._detector.pixels(max(self._pictures(path, trial_times(seconds)), key=np.std))
+        with self._blaming(path):
+            return self._detector.model.trial(self._targets, pixels, self._detector.agree)
 
     def _pictures(self, path: Path, seconds: Array) -> Generator[Array, None, None]:
         from kgaa.storage.video import sample
@@ -145,3 +111,12 @@ class ObjectStage:
         kept = np.nonzero(known & (columns["scores"] >= threshold))
         found = names[columns["labels"][kept]], columns["scores"][kept], columns["boxes"][kept]
         return Detections(inspected[kept[0]], *found, inspected, self.recipe)
+
+
+def _frame_times(rows: Rows) -> Array:
+    def scan() -> Stored:
+        from kgaa.storage.video_index import index_of
+
+        return {"microseconds": np.unique(microseconds(index_of(rows.video.path).times))}, rows.about
+
+    return read_or_compute(rows.folder / "frames.h5", scan)[0]["microseconds"] / SECOND

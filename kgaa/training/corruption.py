@@ -1,6 +1,6 @@
 """A recogniser's mistakes, for a model that will meet worse input than its training videos give.
 
-Every rate here is a judgement. Each example draws its own level, from clean to about half wrong, so that
+Every rate here is a judgement. Each example draws its own level, from clean to mostly wrong, so that
 the model learns to tell from the input how far to trust it.
 """
 
