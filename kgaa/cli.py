@@ -11,7 +11,7 @@ from typing import Any, TextIO
 import click
 
 import kgaa
-from kgaa.console import Console
+from kgaa.console import Console, prompt_interrupt
 from kgaa.errors import GraphError, KgaaError, cause
 
 console = Console()
@@ -51,6 +51,12 @@ every_frame_option = click.option(
     "--every-frame", is_flag=True, help="Detect in all frames, not on a time grid."
 )
 threshold_option = click.option("--threshold", type=float, help="The lowest detection score that counts.")
+shard_option = click.option(
+    "--shard", metavar="I/N", help="Take one of N parts of the videos, in a job array."
+)
+ray_option = click.option(
+    "--ray", metavar="ADDRESS", help="Spread the videos over a Ray cluster, or `local`."
+)
 
 
 class Commands(click.Group):
@@ -62,7 +68,8 @@ class Commands(click.Group):
         log.setLevel(logging.INFO)
         log.propagate = False
         try:
-            return super().invoke(ctx)
+            with prompt_interrupt():
+                return super().invoke(ctx)
         except KgaaError as error:
             raise click.ClickException(str(error)) from error
         except BrokenPipeError:
@@ -91,6 +98,8 @@ def main() -> None:
 @click.option("--rate", type=float, metavar="FPS", help="Rows a second. Default: 0.47, windows side by side.")
 @click.option("--export", metavar="DIR", help="Also write VIDEO.npy, of shape (D, T), for each video.")
 @until_option
+@shard_option
+@ray_option
 @shared("backbone", "weights", *_RUNNING)
 def extract_features(paths: tuple[str, ...], **options: Any) -> None:
     """Compute I3D features of videos and folders."""
@@ -109,6 +118,8 @@ def extract_features(paths: tuple[str, ...], **options: Any) -> None:
 @threshold_option
 @until_option
 @json_option
+@shard_option
+@ray_option
 @shared("detector", *_RUNNING)
 def detect_objects(paths: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Find the graph's objects in videos and folders.
@@ -151,6 +162,7 @@ def _successes(outcomes: Iterable[Any], failed: list[Any]) -> Iterator[Any]:
 @click.option("--model", metavar="DIR", help="A model from `kgaa train`. Default: the starter model.")
 @click.option("--objects", multiple=True, metavar="A,B", help="Objects that you know are there.")
 @click.option("--observed", metavar="STEPS.csv", help="The steps so far: start, end and action.")
+@click.option("--fps", type=float, help="The rate at which --observed counts frames, if it does.")
 @graph_option
 @every_frame_option
 @threshold_option
@@ -161,7 +173,8 @@ def anticipate(clip: str, as_json: bool, **options: Any) -> None:
     from kgaa.reports.text import forecast_text
 
     question = {
-        name: options.pop(name) for name in ("beta", "alpha", "horizon", "until", "objects", "observed")
+        name: options.pop(name)
+        for name in ("beta", "alpha", "horizon", "until", "objects", "observed", "fps")
     }
     forecast = kgaa.load(progress=console.progress, **options).anticipate(clip, **question)
     console.print(json.dumps(forecast.to_dict()) if as_json else forecast_text(forecast))
@@ -271,10 +284,11 @@ def check(file: str | None) -> None:
 @click.option(
     "--out", type=click.File("x", "utf-8"), default="-", help="A new file to write. Default: print it."
 )
+@click.option("--fps", type=float, help="The rate at which the annotations count frames, if they do.")
 @shared("cache")
-def draft(dataset: str, out: TextIO, cache: str | None) -> None:
+def draft(dataset: str, out: TextIO, **options: Any) -> None:
     """Write a first graph for a data set's actions, for you to edit and pass with --graph."""
-    text = kgaa.graph_text(kgaa.draft_graph(dataset, cache=cache))
+    text = kgaa.graph_text(kgaa.draft_graph(dataset, **options))
     out.write(f"# Drafted by kgaa from the actions' names. Edit it, and run `kgaa graph check`.\n{text}")
 
 

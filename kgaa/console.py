@@ -1,13 +1,20 @@
-"""The command line's progress bars and notices, on standard error."""
+"""The command line's terminal: progress bars and notices on standard error, and Ctrl-C."""
 
 import logging
+import os
+import signal
+import socket
 import sys
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import click
 
 _QUIET_SECONDS = 10.0
+_GRACE_SECONDS = 1.0
 
 
 class Console(logging.Handler):
@@ -52,3 +59,33 @@ class Console(logging.Handler):
     def _finish(self, task: str) -> None:
         if (bar := self._bars.pop(task, None)) is not None:
             bar.close()
+
+
+@contextmanager
+def prompt_interrupt() -> Iterator[None]:
+    """Ctrl-C ends the process within a second, even inside a long call into a library.
+
+    Python hears of a signal only when such a call returns. Every file is whole or absent, so leaving is safe.
+    """
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    (heard, told), over = socket.socketpair(), threading.Event()
+
+    def watch() -> None:
+        while signals := heard.recv(16):
+            if signal.SIGINT in signals and not over.wait(_GRACE_SECONDS):
+                os.write(2, b"\nAborted!\n")
+                os._exit(1)
+
+    told.setblocking(False)
+    before, watcher = signal.set_wakeup_fd(told.fileno()), threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    try:
+        yield
+    finally:
+        signal.set_wakeup_fd(before)
+        over.set()
+        told.close()
+        watcher.join()
+        heard.close()

@@ -2,9 +2,12 @@
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from importlib import import_module
 from types import ModuleType
+from typing import Any
 
 
 @cache
@@ -29,3 +32,23 @@ def silence_hub() -> None:
     from huggingface_hub import constants
 
     constants.HF_HUB_DISABLE_TELEMETRY = True
+
+
+@contextmanager
+def quiet_ray(local: bool) -> Iterator[Any]:
+    """Import Ray, to start or join a cluster inside the block.
+
+    A ``local`` cluster listens on the loopback address only, since Ray runs any code that reaches its ports.
+    It also goes without the dashboard's process, which asks the clouds' metadata addresses where it runs,
+    even with usage statistics off.
+    """
+    from unittest.mock import patch
+
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    with ExitStack() as patches:
+        ray = import_module("ray")
+        if local:
+            patches.enter_context(patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"))
+            patches.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
+            patches.enter_context(patch("ray._private.node.Node.start_api_server"))
+        yield ray

@@ -36,6 +36,8 @@ class Video:
     """Why the file cannot be read past ``duration``, if it should have gone on."""
     signature: tuple[int, ...]
     """The file's size and times when it was hashed."""
+    treatment: str = ""
+    """What is done to its pictures besides decoding, such as for HDR."""
 
 
 @dataclass(frozen=True)

@@ -96,6 +96,14 @@ def clip(tmp_path):
 
 
 @pytest.fixture
+def long_videos(tmp_path):
+    """Three videos with two blocks of detections each."""
+    for number in range(3):
+        media.counting(tmp_path / "long" / f"{number}.mp4", 200, fps=1, first=200 * number)
+    return tmp_path / "long"
+
+
+@pytest.fixture
 def run():
     """The command line, in this process."""
     return lambda *arguments: CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)

@@ -16,7 +16,6 @@ from kgaa.pipeline.rows import Rows
 from kgaa.pipeline.settings import settings_from
 from kgaa.storage import cache as cache_module
 from kgaa.storage.hdf5 import read_arrays, write_arrays
-from kgaa.types import Recipe
 
 
 def computed(stage, *arguments, **options):
@@ -112,9 +111,7 @@ def test_any_run_of_requests_computes_each_row_once(any_video, tmp_path_factory,
 
     for until in untils:
         wanted = np.append(schedule[schedule < until], until)
-        rows = Rows(
-            "features", settings.cache.video(any_video), Recipe("", "", ""), settings, Target("cpu", "fp32")
-        )
+        rows = Rows("features", settings.cache.video(any_video), {}, settings, Target("cpu", "fp32"))
         columns, labels, _ = rows.get(schedule, wanted, compute)
         assert columns["twice"][:, 0].tolist() == (2 * wanted).tolist() and labels == ["a"]
     assert len(done) == len(set(done))

@@ -40,7 +40,8 @@ def test_a_steps_file_reads_the_same_however_it_was_saved(tmp_path, content):
 @pytest.mark.parametrize(
     ("content", "words"),
     [
-        ("start frame,end frame,action\n0,75,take_cup\n", "no line names the columns"),
+        ("start frame,end frame,action\n0,75,take_cup\n", "frame numbers; give the rate"),
+        ("start (min),end (min),action\n0,75,take_cup\n", "no line names the columns"),
         ("start,end,action\n", "lists no steps"),
         ("start,end,action\n0,2,5,take_cup\n", ":2: there are more cells"),
         ("start,end,action\n0,soon,take_cup\n", ":2: the end 'soon' is not a time"),

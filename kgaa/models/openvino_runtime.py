@@ -1,6 +1,7 @@
 """OpenVINO, which runs the pretrained networks on a CPU: converting a module, and running the result."""
 
 import io
+import os
 import threading
 import warnings
 from collections.abc import Callable
@@ -45,8 +46,10 @@ def build() -> list[str] | None:
 def _config(precision: str, delicate: bool) -> dict[str, Any]:
     types = quiet_openvino().Type
     hint = types.f32 if precision == "fp32" else types.dynamic if delicate else types.bf16
+    threads = os.environ.get("OMP_NUM_THREADS", "")  # schedulers set it, but OpenVINO does not read it
+    limit = {"INFERENCE_NUM_THREADS": int(threads)} if threads.isdecimal() else {}
     # Pinned threads would fight the decoder's thread for one core while another is idle.
-    return {"INFERENCE_PRECISION_HINT": hint, "ENABLE_CPU_PINNING": False}
+    return {"INFERENCE_PRECISION_HINT": hint, "ENABLE_CPU_PINNING": False, **limit}
 
 
 def convert(module: "nn.Module", example: Array, precision: str, delicate: bool) -> Array:

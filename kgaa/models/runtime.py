@@ -39,6 +39,13 @@ def choose_device(device: str) -> str:
     return device
 
 
+def devices(device: str) -> list[str]:
+    """The devices that a batch is spread over: those listed with commas, or else every GPU."""
+    if device in ("auto", "cuda") and _gpus() > 1:
+        return [f"cuda:{number}" for number in range(_gpus())]
+    return [choose_device(each.strip()) for each in device.split(",")]
+
+
 def targets(device: str, precision: str) -> list[Target]:
     """The ways to run a network, fastest first. Where there is a choice, the last is plain fp32 torch."""
     device = choose_device(device)

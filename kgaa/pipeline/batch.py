@@ -1,35 +1,28 @@
 """The feature and object stages as users call them: on one video, or on files and folders."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Generic, TypeVar, Unpack
+from typing import Any, Unpack
 
-from kgaa.errors import KgaaError, OptionError, VideoError
+from kgaa.errors import KgaaError, OptionError
 from kgaa.knowledge.files import GraphSource, load_graph
+from kgaa.models.runtime import devices
 from kgaa.pipeline.features import FeatureStage
+from kgaa.pipeline.job import Job, Outcome
 from kgaa.pipeline.objects import ObjectStage
-from kgaa.pipeline.settings import Options, Settings, StrPath, settings_from
-from kgaa.storage.feature_files import export_features
+from kgaa.pipeline.settings import Options, Settings, StrPath, check_range, settings_from
+from kgaa.pipeline.workers import Task, on_devices, on_ray, spread
+from kgaa.storage.files import key_of
 from kgaa.storage.folders import export_names, videos_in
 from kgaa.types import Detections, Features
 
 log = logging.getLogger("kgaa")
-
-T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Outcome(Generic[T]):
-    """What became of one video in a batch: a value, or the error that stopped it."""
-
-    path: Path
-    value: T | None = None
-    error: VideoError | None = None
-    computed: int = 0
-    """How many rows or frames were not in the cache."""
 
 
 def extract_features(
@@ -37,7 +30,10 @@ def extract_features(
 ) -> Features:
     """I3D features of a video's first ``until`` seconds, ``rate`` rows a second (default: 0.47)."""
     settings = settings_from(**options)
-    return _extract(FeatureStage(settings, rate), Path(path), until, settings)
+    stage, video = FeatureStage(settings, rate), settings.cache.video(Path(path))
+    features = stage(video, until)
+    settings.cache.mark_seen(video)
+    return features
 
 
 def detect_objects(
@@ -61,22 +57,20 @@ def extract_all(
     until: float | None = None,
     rate: float | None = None,
     export: StrPath | None = None,
+    shard: str | None = None,
+    ray: str | None = None,
     **options: Unpack[Options],
 ) -> Iterator[Outcome[Features]]:
-    """``extract_features`` for files and folders. Each video is done as the iterator reaches it."""
-    settings = settings_from(**options)
-    stage = FeatureStage(settings, rate)
+    """``extract_features`` for files and folders. The work is done as you iterate.
+
+    ``shard`` (``"I/N"``) takes one of N parts of the videos. ``ray`` is a cluster's address, or ``"local"``.
+    """
+    settings = replace(settings_from(**options), must_store=not export)
     named = _as_paths(paths)
     videos = _videos(named)
     names = export_names(videos, [path if path.is_dir() else path.parent for path in named]) if export else {}
-
-    def work(path: Path) -> Features:
-        features = _extract(stage, path, _at_most(until, path, settings), settings)
-        if export:
-            export_features(features, Path(export, names[path]))
-        return features
-
-    return _each(videos, work, stage, settings)
+    tasks = [(path, Path(export, names[path]) if export else None) for path in _shard(videos, shard)]
+    return _each(Job(partial(FeatureStage, rate=rate), settings, until), tasks, ray)
 
 
 def detect_all(
@@ -86,30 +80,15 @@ def detect_all(
     graph: GraphSource = None,
     every_frame: bool = False,
     threshold: float | None = None,
+    shard: str | None = None,
+    ray: str | None = None,
     **options: Unpack[Options],
 ) -> Iterator[Outcome[Detections]]:
     """``detect_objects`` for files and folders; by default, for the videos whose features were extracted."""
-    settings = settings_from(**options)
-    stage = ObjectStage(settings, load_graph(graph), every_frame, threshold)
+    settings = replace(settings_from(**options), must_store=True)
+    stage = partial(ObjectStage, graph=load_graph(graph), every_frame=every_frame, threshold=threshold)
     videos = _seen(settings) if paths is None else _videos(_as_paths(paths))
-    return _each(
-        videos,
-        lambda path: stage(settings.cache.video(path), _at_most(until, path, settings)),
-        stage,
-        settings,
-    )
-
-
-def _extract(stage: FeatureStage, path: Path, until: float | None, settings: Settings) -> Features:
-    video = settings.cache.video(path)
-    features = stage(video, until)
-    settings.cache.mark_seen(video)
-    return features
-
-
-def _at_most(until: float | None, path: Path, settings: Settings) -> float | None:
-    """In a batch, a video that is shorter than ``until`` is taken whole."""
-    return until if until is None else min(until, settings.cache.video(path).duration)
+    return _each(Job(stage, settings, until), [(path, None) for path in _shard(videos, shard)], ray)
 
 
 def _as_paths(paths: StrPath | Iterable[StrPath]) -> list[Path]:
@@ -140,15 +119,33 @@ def _seen(settings: Settings) -> list[Path]:
     return present
 
 
-def _each(
-    videos: list[Path], work: Callable[[Path], T], stage: FeatureStage | ObjectStage, settings: Settings
-) -> Iterator[Outcome[T]]:
-    for done, path in enumerate(videos):
-        settings.progress("videos", done, len(videos))
-        before = stage.computed
-        try:
-            outcome = Outcome(path, work(path), computed=stage.computed - before)
-        except VideoError as error:
-            outcome = Outcome(path, error=error)
-        yield outcome
-    settings.progress("videos", len(videos), len(videos))
+def _shard(videos: list[Path], shard: str | None) -> list[Path]:
+    """A video's part follows from its name and size, so jobs agree however they list the folder."""
+    if shard is None:
+        return videos
+    match = re.fullmatch(r"\s*(\d{1,9})\s*/\s*(\d{1,9})\s*", shard)
+    if not match or not int(match[2]) >= max(int(match[1]), 1):
+        raise OptionError(f"--shard is {shard!r}, but it must be I/N with I from 1 to N, or from 0 to N - 1")
+    part, parts = int(match[1]), int(match[2])
+    keys = (key_of(path.name, path.is_file() and path.stat().st_size) for path in videos)
+    return [path for path, key in zip(videos, keys, strict=True) if (int(key, 16) - part) % parts == 0]
+
+
+def _each(job: Job, tasks: list[Task], ray: str | None) -> Iterator[Outcome[Any]]:
+    check_range("until", job.until)
+    job.make_stage(job.settings)  # refuses bad options now, not at the first video
+    progress, here = job.settings.progress, [] if ray else devices(job.settings.device)
+    if len(here) == 1 or (here and len(tasks) <= 1):
+        alone = replace(job, settings=replace(job.settings, device=here[0]))
+        outcomes = (alone(*task) for task in tasks)
+    else:
+        outcomes = spread(tasks, on_ray(job, ray) if ray else on_devices(job, here))
+
+    def counted() -> Iterator[Outcome[Any]]:
+        progress("videos", 0, len(tasks))
+        with closing(outcomes):
+            for done, outcome in enumerate(outcomes, start=1):
+                yield outcome
+                progress("videos", done, len(tasks))
+
+    return counted()

@@ -2,7 +2,7 @@
 
 from collections.abc import Generator
 from contextlib import closing
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from kgaa.errors import ModelError
-from kgaa.models.runtime import Target, targets
+from kgaa.models.runtime import Target
 from kgaa.pipeline.networks import Pretrained
 from kgaa.pipeline.prefetch import ahead
 from kgaa.pipeline.pretrained import default_or_stand_in
-from kgaa.pipeline.rows import SECOND, Rows, chosen, microseconds, observed_until, trial_times
+from kgaa.pipeline.rows import SECOND, microseconds, observed_until, rows_of, trial_times
 from kgaa.pipeline.settings import Settings, check_range
 from kgaa.storage.blocks import Row
 from kgaa.storage.downloads import download, hub_folder, pretrained
@@ -65,14 +65,13 @@ class FeatureStage:
         check_range("rate", rate, MAX_RATE)
         self._settings = settings
         self._rate = float(rate or 1 / WINDOW)
-        self._targets = targets(settings.device, settings.precision)
         self.computed = 0
         """How many rows have been computed, and not read from the cache."""
 
     def __call__(self, video: Video, until: float | None = None) -> Features:
         wanted = window_ends(observed_until(video, until), self._rate)
-        options = {each: Rows("features", video, self.recipe, self._settings, each) for each in self._targets}
-        rows = chosen(options, self._model, lambda: self._trial(video.path, wanted))
+        trial = partial(self._trial, video.path, wanted)
+        rows = rows_of("features", video, self.recipe, self._settings, self._model, trial)
         columns, classes, computed = rows.get(window_ends(video.duration, self._rate), wanted, self._rows)
         self.computed += computed
         return Features(
@@ -84,6 +83,11 @@ class FeatureStage:
         name, path = self._weights
         preprocessing = f"{FRAMES} frames at {FRAME_RATE} fps, short side {SHORT_SIDE}, centre crop {CROP}"
         return Recipe(name, self._settings.cache.digest(path), preprocessing, self._rate, WINDOW)
+
+    @property
+    def pinned(self) -> dict[str, str]:
+        """The settings that make another process use this model, and never its stand-in."""
+        return {"backbone": self.recipe.model}
 
     @cached_property
     def _weights(self) -> tuple[str, Path]:
@@ -122,9 +126,9 @@ class FeatureStage:
         name = self.recipe.model
         return Pretrained(name, (name, self.recipe.weights), build, self._settings.cache)
 
-    def _trial(self, path: Path, ends: Array) -> Target:
+    def _trial(self, path: Path, ends: Array, targets: list[Target]) -> Target:
         window = max(windows(path, trial_times(ends), self._settings.decoder), key=np.std)
-        return self._model.trial(self._targets, window[None], _agree)
+        return self._model.trial(targets, window[None], _agree)
 
     def _rows(self, path: Path, ends: Array, target: Target) -> Generator[tuple[Row, list[str]], None, None]:
         # Every batch has one size, so that a row is the same whichever rows are computed with it.

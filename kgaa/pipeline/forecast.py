@@ -92,16 +92,22 @@ class Forecaster:
         until: float | None = None,
         objects: str | Iterable[str] | None = None,
         observed: Steps = None,
+        fps: float | None = None,
     ) -> Forecast:
         """The steps that follow the clip's first ``until`` seconds (default: all of it).
 
         ``beta`` (default 0.5) is the share of the whole activity to forecast, and ``alpha`` the share that
         has been observed, if that is known. ``horizon`` asks in seconds instead. ``objects`` are known to
-        be there, and ``observed`` is a steps file or a list of ``(action, start, end)``. For a model that
-        was trained on feature files, ``clip`` may be such a file.
+        be there, and ``observed`` is a steps file or a list of ``(action, start, end)``. ``fps`` is the rate
+        of a steps file that counts frames. For a model that was trained on feature files, ``clip`` may be
+        such a file.
         """
         reach = Reach(beta, alpha, horizon)
-        names, steps = stated_objects(objects, self.graph), stated_steps(observed, Path(clip), self.graph)
+        check_range("fps", fps, 1000)
+        names, steps = (
+            stated_objects(objects, self.graph),
+            stated_steps(observed, Path(clip), self.graph, fps),
+        )
         if names and not self._reads_objects:
             raise OptionError(
                 f"{self.name} was trained without objects and cannot use --objects; leave it out"

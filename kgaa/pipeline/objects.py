@@ -2,16 +2,17 @@
 
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from kgaa.errors import ModelError, VideoError, cause
 from kgaa.knowledge.graph import KnowledgeGraph
-from kgaa.models.runtime import Target, targets
+from kgaa.models.runtime import Target
 from kgaa.pipeline.detection import FLOOR, Detector
 from kgaa.pipeline.prefetch import ahead
-from kgaa.pipeline.rows import SECOND, Rows, chosen, microseconds, observed_until, trial_times
+from kgaa.pipeline.rows import SECOND, Rows, microseconds, observed_until, rows_of, trial_times
 from kgaa.pipeline.settings import Settings, check_range
 from kgaa.storage.blocks import Row
 from kgaa.storage.hdf5 import Stored, read_or_compute
@@ -46,7 +47,6 @@ class ObjectStage:
         self._settings, self._graph = settings, graph
         self._detector = Detector(settings, graph)
         self._every_frame, self._threshold = every_frame, threshold
-        self._targets = targets(settings.device, settings.precision)
         self.computed = 0
         """How many frames have been inspected, and not read from the cache."""
 
@@ -54,13 +54,21 @@ class ObjectStage:
     def recipe(self) -> Recipe:
         return self._detector.recipe
 
+    @property
+    def pinned(self) -> dict[str, str]:
+        """The settings that make another process use this model, and never its stand-in."""
+        folder = Path(self._settings.detector or self.recipe.model).expanduser()
+        return {"detector": str(folder.absolute()) if folder.is_dir() else self.recipe.model}
+
     def __call__(self, video: Video, until: float | None = None) -> Detections:
         end = observed_until(video, until)
-        frames = {"frames": "every frame" if self._every_frame else "grid"}
-        options = {
-            each: Rows("objects", video, self.recipe, self._settings, each, frames) for each in self._targets
-        }
-        rows = chosen(options, self._detector.model, lambda: self._trial(video.path, grid(end)))
+        trial, frames = (
+            partial(self._trial, video.path, grid(end)),
+            "every frame" if self._every_frame else "grid",
+        )
+        rows = rows_of(
+            "objects", video, self.recipe, self._settings, self._detector.model, trial, frames=frames
+        )
         seconds = _frame_times(rows) if self._every_frame else grid(video.duration)
         schedule = seconds if self._every_frame else np.setdiff1d(seconds, _OUTSIDE_BLOCKS)
         wanted = microseconds(_before(seconds, end))
@@ -68,10 +76,10 @@ class ObjectStage:
         self.computed += computed
         return self._read(columns, labels, wanted / SECOND)
 
-    def _trial(self, path: Path, seconds: Array) -> Target:
+    def _trial(self, path: Path, seconds: Array, targets: list[Target]) -> Target:
         pixels = self._detector.pixels(max(self._pictures(path, trial_times(seconds)), key=np.std))
         with self._blaming(path):
-            return self._detector.model.trial(self._targets, pixels, self._detector.agree)
+            return self._detector.model.trial(targets, pixels, self._detector.agree)
 
     def _pictures(self, path: Path, seconds: Array) -> Generator[Array, None, None]:
         from kgaa.storage.video import sample
@@ -117,6 +125,6 @@ def _frame_times(rows: Rows) -> Array:
     def scan() -> Stored:
         from kgaa.storage.video_index import index_of
 
-        return {"microseconds": np.unique(microseconds(index_of(rows.video.path).times))}, rows.about
+        return {"microseconds": np.unique(microseconds(index_of(rows.video.path).times))}, dict(rows.about)
 
     return read_or_compute(rows.folder / "frames.h5", scan)[0]["microseconds"] / SECOND

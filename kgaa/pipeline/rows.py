@@ -1,8 +1,8 @@
 """What the feature and object stages share: the observed span, the precision, and the missing rows."""
 
 from collections.abc import Callable, Generator, Mapping
-from contextlib import closing
-from dataclasses import asdict, dataclass, field
+from contextlib import closing, nullcontext
+from dataclasses import asdict, dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from kgaa.errors import ModelError, OptionError, VideoError
-from kgaa.models.runtime import Target
+from kgaa.models.runtime import Target, targets
 from kgaa.pipeline.networks import Pretrained
 from kgaa.pipeline.settings import Settings, check_range
 from kgaa.storage.blocks import Blocks, Row
-from kgaa.storage.files import signature
+from kgaa.storage.files import signature, unless_read_only
 from kgaa.types import Array, Recipe, Video
 
 Compute = Callable[[Path, Array, Target], Generator[tuple[Row, list[str]], None, None]]
@@ -49,20 +49,14 @@ def trial_times(times: Array) -> Array:
 
 @dataclass(frozen=True)
 class Rows:
-    """One video's rows in one stage, as one target makes them."""
+    """One video's rows in one stage. ``target`` makes those that are missing."""
 
     stage: str
     video: Video
-    recipe: Recipe
+    about: Mapping[str, Any]
+    """All that the rows depend on besides the video."""
     settings: Settings
     target: Target
-    options: Mapping[str, str] = field(default_factory=dict)
-
-    @property
-    def about(self) -> dict[str, Any]:
-        """All that the rows depend on besides the video."""
-        running = {"precision": self.target.precision, "decoder": self.settings.decoder}
-        return {"recipe": asdict(self.recipe), **running, **self.options}
 
     @property
     def folder(self) -> Path:
@@ -92,16 +86,38 @@ class Rows:
                     self.settings.progress(f"{path.name}: {self.stage}", done, len(todo))
                 if not path.exists() or signature(path) != self.video.signature:
                     raise VideoError(f"{path}: the file changed while it was being read; run again")
-                blocks.save(number, rows)
+                with nullcontext() if self.settings.must_store else unless_read_only():
+                    blocks.save(number, rows)
         return blocks.columns(wanted.tolist()), blocks.labels, len(todo)
 
 
-def chosen(rows: Mapping[Target, Rows], model: Pretrained, trial: Callable[[], Target]) -> Rows:
-    """The rows of the target that ``model`` is to run on.
+def rows_of(
+    stage: str,
+    video: Video,
+    recipe: Recipe,
+    settings: Settings,
+    model: Pretrained,
+    trial: Callable[[list[Target]], Target],
+    **options: str,
+) -> Rows:
+    """The rows to use: those of this machine's fastest target, unless the video was begun in another.
 
-    A video that was begun in fp32 and in nothing faster stays in fp32, so that its rows are not lost.
+    Rows in fp32, or in a half precision that only another machine runs, are kept and completed in fp32.
     """
-    verdict = model.verdict(list(rows))
-    preferred = filter(None, [verdict, *(target for target in rows if target.precision == "fp32")])
-    begun = next((target for target in preferred if rows[target].folder.is_dir()), None)
-    return rows[begun or verdict or trial()]
+    about = {"recipe": asdict(recipe), "decoder": settings.decoder, **options}
+    about |= {"treatment": video.treatment} if video.treatment else {}
+
+    def rows(target: Target, precision: str | None = None) -> Rows:
+        return Rows(stage, video, about | {"precision": precision or target.precision}, settings, target)
+
+    choices = targets(settings.device, settings.precision)
+    verdict = model.verdict(choices)
+    begun = [rows(verdict)] if verdict else []
+    if settings.precision == "auto":
+        exact = next(target for target in [verdict, *choices] if target and target.precision == "fp32")
+        begun += [
+            rows(exact, each)
+            for each in ("fp32", "fp16", "bf16")
+            if each == "fp32" or each != choices[0].precision
+        ]
+    return next((each for each in begun if each.folder.is_dir()), None) or rows(verdict or trial(choices))

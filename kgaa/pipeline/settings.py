@@ -46,6 +46,8 @@ class Settings:
     detector: str | None
     decoder: str
     progress: Progress
+    must_store: bool = False
+    """Whether the work is for the cache's sake, so that a read-only cache is an error."""
 
 
 def settings_from(**options: Unpack[Options]) -> Settings:

@@ -8,7 +8,7 @@ from kgaa.errors import DataError, OptionError
 from kgaa.knowledge.graph import Kind, KnowledgeGraph
 from kgaa.knowledge.names import fold, is_background, look_up, suggestion
 from kgaa.pipeline.settings import StrPath
-from kgaa.storage.steps import in_order, read_steps
+from kgaa.storage.annotations.steps import in_order, read_steps
 from kgaa.types import Segment
 
 Steps = StrPath | Iterable[Segment | tuple[str, float, float]] | None
@@ -23,10 +23,12 @@ def stated_objects(objects: str | Iterable[str] | None, graph: KnowledgeGraph) -
         raise OptionError(f"--objects: {error}") from None
 
 
-def stated_steps(observed: Steps, video: Path, graph: KnowledgeGraph) -> list[Segment]:
+def stated_steps(
+    observed: Steps, video: Path, graph: KnowledgeGraph, fps: float | None = None
+) -> list[Segment]:
     """The steps of a steps file, or of ``(action, start, end)`` values, in order of time."""
     if isinstance(observed, str | PathLike):
-        given = [(f"{observed}:{line}", step) for line, step in read_steps(Path(observed), video)]
+        given = [(note.where, note.step) for note in read_steps(Path(observed), video, fps)]
         if not given:
             raise DataError(f"{observed}: it lists no steps; add some, or leave out --observed")
     else:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from kgaa.errors import VideoError, cause
-from kgaa.storage.files import file_digest, key_of, signature, write_json
+from kgaa.storage.files import file_digest, key_of, signature, unless_read_only, write_json
 from kgaa.types import Video
 
 _SETTLED_SECONDS = 2.0
@@ -36,7 +36,8 @@ class Cache:
             from kgaa.storage.video_index import index_of
 
             index = index_of(path)
-            return {"digest": file_digest(path)[:32], "duration": index.duration, "damage": index.damage}
+            learnt = {"duration": index.duration, "damage": index.damage, "treatment": index.treatment}
+            return {"digest": file_digest(path)[:32], **learnt}
 
         if not path.is_file():
             what = "this is not a file" if path.exists() else "there is no such file"
@@ -47,13 +48,21 @@ class Cache:
             raise VideoError(
                 f"{path}: cannot read the file ({cause(error)}); check its permissions"
             ) from error
-        return Video(path, facts["digest"], facts["duration"], facts["damage"], tuple(facts["signature"]))
+        return Video(
+            path,
+            facts["digest"],
+            facts["duration"],
+            facts["damage"],
+            tuple(facts["signature"]),
+            facts["treatment"],
+        )
 
     def mark_seen(self, video: Video) -> None:
         """Note that ``extract-features`` has done this video, for ``detect-objects`` without a path."""
         entry = self._entry("seen", video.path)
-        if not entry.exists():
-            write_json(entry, {"path": str(video.path.absolute())})
+        if not _read_note(entry):
+            with unless_read_only():
+                write_json(entry, {"path": str(video.path.absolute())})
 
     def seen(self) -> list[Path]:
         return sorted(Path(facts["path"]) for _, facts in self.entries("seen"))
@@ -61,7 +70,7 @@ class Cache:
     def entries(self, kind: str) -> Iterator[tuple[Path, dict[str, Any]]]:
         """Each note of one kind (``hashes``, ``videos`` or ``seen``), with the file that holds it."""
         for entry in sorted((self.root / "index" / kind).glob("*.json")):
-            if facts := _read_note(entry):
+            if "path" in (facts := _read_note(entry)):
                 yield entry, facts
 
     def _entry(self, kind: str, path: Path) -> Path:
@@ -70,14 +79,15 @@ class Cache:
     def _facts(self, kind: str, path: Path, examine: Callable[[], dict[str, Any]]) -> dict[str, Any]:
         entry, now = self._entry(kind, path), list(signature(path))
         facts = _read_note(entry)
-        if facts.get("signature") != now or not facts.get("settled"):
+        whole = facts.pop("checksum", None) == key_of(facts)
+        if not whole or facts["signature"] != now or not facts["settled"]:
             settled = abs(time.time() - path.stat().st_ctime) > _SETTLED_SECONDS
             # What the path held before lets ``prune`` find the results of an overwritten video.
             earlier = sorted({*facts.get("earlier", ()), facts.get("digest", "")} - {""})
             facts = {"path": str(path.absolute()), "signature": now, "settled": settled, "earlier": earlier}
             facts |= examine()
             with suppress(OSError):  # the note only saves time, and a cache may be read-only
-                write_json(entry, facts)
+                write_json(entry, facts | {"checksum": key_of(facts)})
         return facts
 
 

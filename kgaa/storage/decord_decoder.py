@@ -56,6 +56,8 @@ def decode_with_decord(path: Path, index: VideoIndex) -> Decoded:
 def _known_trouble(index: VideoIndex) -> str | None:
     if index.hidden_frames:
         return "it was trimmed, and holds frames that are not shown"
+    if index.treatment:
+        return f"it is {index.treatment}"
     if index.shape.mirrored:
         return "it is stored mirrored"
     if index.container not in ("mov", "matroska") and (index.container != "avi" or index.reordered):

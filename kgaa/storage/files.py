@@ -1,11 +1,12 @@
 """Writing a file so that it is whole or absent, and knowing a file by its content."""
 
+import errno
 import hashlib
 import json
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -24,8 +25,22 @@ def writing(path: Path) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
+    except BaseException as error:
+        with suppress(OSError):
+            temporary.unlink()
+        if isinstance(error, OSError) and error.errno and not error.filename:
+            error.filename = str(path)  # a full disk names no file
+        raise
+
+
+@contextmanager
+def unless_read_only() -> Iterator[None]:
+    """For writing what can be computed again, so that a read-only cache still serves."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.EACCES, errno.EROFS):
+            raise
 
 
 def write_json(path: Path, value: Any, indent: int | None = None) -> None:

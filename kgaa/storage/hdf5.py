@@ -1,6 +1,6 @@
 """Named arrays in an HDF5 file that is written once, with checksums on data and structure alike."""
 
-import errno
+import io
 import json
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -9,7 +9,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from kgaa.storage.files import writing
+from kgaa.storage.files import unless_read_only, writing
 from kgaa.types import Array
 
 FORMAT_VERSION = 1
@@ -22,12 +22,15 @@ Stored = tuple[dict[str, Array], dict[str, Any]]
 def write_arrays(path: Path, arrays: Mapping[str, Array], about: Mapping[str, Any]) -> None:
     """Store arrays, and ``about`` as JSON: HDF5 has no checksum for strings of varying length."""
     text = json.dumps({"format": FORMAT_VERSION, **about}).encode()
-    with writing(path) as target, h5py.File(target, "w", libver=("v110", "v110")) as file:
+    image = io.BytesIO()  # HDF5 does not recover from a failed write, so it never meets the disk
+    with h5py.File(image, "w", libver=("v110", "v110")) as file:
         file.create_dataset("about", data=np.frombuffer(text, np.uint8), fletcher32=True, compression="gzip")
         for name, array in arrays.items():
             rows = min(len(array), max(1, _CHUNK_BYTES // max(1, array[:1].nbytes)))
             chunks = (rows, *array.shape[1:]) if array.size else None
             file.create_dataset(name, data=array, chunks=chunks, fletcher32=bool(array.size))
+    with writing(path) as target:
+        target.write(image.getbuffer())
 
 
 def read_arrays(path: Path) -> Stored | None:
@@ -46,9 +49,6 @@ def read_or_compute(path: Path, compute: Callable[[], Stored]) -> Stored:
     stored = read_arrays(path)
     if stored is None:
         stored = compute()
-        try:
+        with unless_read_only():
             write_arrays(path, *stored)
-        except OSError as error:
-            if error.errno not in (errno.EACCES, errno.EROFS):
-                raise
     return stored

@@ -1,5 +1,6 @@
 """What a video holds, learnt from its packets and its first frame: times, shape and damage."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -23,6 +24,9 @@ _LISTS_OF_FILES = {"concat", "dash", "hls", "image2", "imf"}
 _STATE_THEIR_LENGTH = {"mov", "matroska", "flv"}
 _SHORTFALL_SECONDS = 0.5
 _CLOCK_RESET_SECONDS = 1.0
+_PQ, _HLG = 16, 18
+_DEFAULT_STREAM_PIXELS = 5_000_000
+"""What it counts for, as in the ffmpeg program, that a stream is marked as the default."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,8 @@ class Shape:
     transpose: bool
     flip_x: bool
     flip_y: bool
+    tilt: float = 0
+    """Degrees clockwise, where the picture is turned by no multiple of 90."""
 
     @property
     def mirrored(self) -> bool:
@@ -67,6 +73,12 @@ class VideoIndex:
     container: str
     reordered: bool
     """Whether the stream may hold B-frames."""
+    treatment: str
+    """What is done to this video's pictures that plain decoding would not do. Mostly nothing."""
+
+
+def is_hdr(frame: av.VideoFrame) -> bool:
+    return frame.color_trc in (_PQ, _HLG)
 
 
 @contextmanager
@@ -82,8 +94,11 @@ def open_video(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
         with av.open(f"file:{path.absolute()}", container_options=options) as file:
             if file.format.name in _LISTS_OF_FILES or file.format.name.endswith("_pipe"):
                 raise VideoError(f"{path}: this is a playlist or a still picture; give a video file")
-            stream = file.streams.best("video")
-            if not isinstance(stream, VideoStream) or stream.disposition & stream.disposition.attached_pic:
+            moving = [
+                each for each in file.streams.video if not each.disposition & each.disposition.attached_pic
+            ]
+            stream = max(moving, key=_rank, default=None)
+            if stream is None:
                 raise VideoError(f"{path}: the file has no video stream; give a video file")
             if stream.codec_context is None:
                 raise VideoError(f"{path}: there is no decoder for its codec; convert it to H.264")
@@ -92,6 +107,13 @@ def open_video(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
         raise VideoError(
             f"{path}: damaged or not a video ({cause(error)}); copy or export it again"
         ) from error
+
+
+def _rank(stream: VideoStream) -> int:
+    if stream.codec_context is None:
+        return -1
+    marked = bool(stream.disposition & stream.disposition.default)
+    return stream.codec_context.width * stream.codec_context.height + _DEFAULT_STREAM_PIXELS * marked
 
 
 def frames_of(file: InputContainer, stream: VideoStream) -> Iterator[av.VideoFrame]:
@@ -109,6 +131,7 @@ def _index_of(path: Path, _signature: object) -> VideoIndex:
     with open_video(path) as (file, stream):
         if max(stream.codec_context.width, stream.codec_context.height) > MAX_SIDE:
             raise VideoError(f"{path}: its picture is over the limit of {MAX_SIDE} pixels a side; shrink it")
+        _check_length(path, float((stream.duration or 0) * (stream.time_base or 0)))
         first = next(frames_of(file, stream), None)
         if first is None:
             raise VideoError(f"{path}: no frame can be decoded; copy or export it again")
@@ -118,6 +141,12 @@ def _index_of(path: Path, _signature: object) -> VideoIndex:
                 f"{path}: its picture is thinner than the limit of {MAX_ASPECT}:1; crop or pad it"
             )
         container, reordered = _container(file), stream.codec_context.has_b_frames
+        treatments = {
+            "HDR": is_hdr(first),
+            "interlaced": first.interlaced_frame,
+            "tilted": shape.tilt,
+            "one of several streams": stream != file.streams.best("video"),
+        }
     with open_video(path) as (file, stream):
         packets, damage = _scan(file, stream)
     if not len(packets):
@@ -133,8 +162,7 @@ def _index_of(path: Path, _signature: object) -> VideoIndex:
         origin, shown = first.time, (hidden == 0) & (stamps > first.time - 1e-6)
     start = stamps[shown].min()
     duration = round(float((stamps + lengths)[shown].max() - start), 6)
-    if duration > MAX_HOURS * 3600:
-        raise VideoError(f"{path}: {duration / 3600:.0f} hours is over the limit of {MAX_HOURS}; split it")
+    _check_length(path, duration)
     return VideoIndex(
         np.sort(stamps[shown]) - start,
         duration,
@@ -144,7 +172,13 @@ def _index_of(path: Path, _signature: object) -> VideoIndex:
         damage,
         container,
         reordered,
+        ", ".join(name for name, applies in treatments.items() if applies),
     )
+
+
+def _check_length(path: Path, seconds: float) -> None:
+    if seconds > MAX_HOURS * 3600:
+        raise VideoError(f"{path}: {seconds / 3600:.0f} hours is over the limit of {MAX_HOURS}; split it")
 
 
 def _scan(file: InputContainer, stream: VideoStream) -> tuple[Array, str | None]:
@@ -192,4 +226,7 @@ def _shape(frame: av.VideoFrame, pixel_aspect: float) -> Shape:
     transpose = abs(b) > abs(a)
     across, down = (c, b) if transpose else (a, d)
     width = min(max(round(frame.width * pixel_aspect), 1), MAX_SIDE)
+    degrees = math.degrees(math.atan2(b, a))
+    if 1 < degrees % 90 < 89 and a * d > b * c:
+        return Shape(width, frame.height, False, False, False, degrees)
     return Shape(width, frame.height, transpose, across < 0, down < 0)

@@ -1,7 +1,8 @@
-"""A folder of videos with ``annotations.csv``: video, start, end and action."""
+"""A folder of videos with an annotation file, or with an ELAN file for each."""
 
 import logging
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 
 from rapidfuzz import process
@@ -9,9 +10,9 @@ from rapidfuzz.distance import OSA
 
 from kgaa.errors import DataError
 from kgaa.knowledge.names import fold, suggestion
+from kgaa.storage.annotations.steps import SUFFIXES, in_order, names_of, notes_by_entry, shared_parts
 from kgaa.storage.cache import Cache
 from kgaa.storage.folders import VIDEO_SUFFIXES, videos_in
-from kgaa.storage.steps import in_order, shared_parts, steps_by_entry
 from kgaa.training.data.dataset import Dataset, Spellings, Timeline, each_checked, gapless
 from kgaa.types import Segment
 
@@ -22,29 +23,62 @@ _END_SECONDS = 0.5
 """Labels that end this near the video's end, before or after it, end with it."""
 
 
-def annotations_in(folder: Path) -> Path | None:
-    return min((path for path in folder.iterdir() if path.name.lower() == "annotations.csv"), default=None)
+def annotation_files(path: Path) -> list[Path]:
+    """The file itself, or a folder's ``annotations.*``, or else its ELAN files. Other layouts have none."""
+    if not path.is_dir():
+        return [path]
+    named = {
+        file.suffix.lower(): file
+        for file in sorted(path.iterdir(), reverse=True)
+        if file.stem.lower() == "annotations"
+    }
+    if ".csv" in named:
+        return [named[".csv"]]
+    if (path / "groundTruth").is_dir():
+        return []
+    files = [named[suffix] for suffix in SUFFIXES if suffix in named]
+    if files[1:]:
+        raise DataError(f"{path}: it has both {files[0].name} and {files[1].name}; give the one to use")
+    return files or sorted(path.rglob("[!.]*.[eE][aA][fF]"))
 
 
-def read_annotated(file: Path, fps: float, cache: Cache) -> Dataset:
-    by_entry, videos = steps_by_entry(file), videos_in(file.parent)
+def read_annotated(files: list[Path], folder: Path, fps: float | None, cache: Cache) -> Dataset:
+    by_entry, videos, source = (
+        notes_by_entry(files, fps),
+        videos_in(folder),
+        folder if files[1:] else files[0],
+    )
     if not by_entry.keys() - {""}:
-        raise DataError(f"{file}: no row names a video; give it the columns video, start, end and action")
+        raise DataError(f"{source}: no row names a video; give it the columns video, start, end and action")
     named: dict[str, list[Path]] = {}
     for video in videos:
-        for key in (video.name, video.stem):
-            named.setdefault(key.casefold(), []).append(video)
+        for key in names_of(video):
+            named.setdefault(key, []).append(video)
+    absent = [
+        entry
+        for entry, notes in by_entry.items()
+        if notes[0].from_collection and PureWindowsPath(entry).name.casefold() not in named
+    ]
+    if 0 < len(absent) < len(by_entry):
+        log.warning(
+            "Passing over %d videos of %s that are not here, such as %s.", len(absent), source, absent[0]
+        )
+        for entry in absent:
+            del by_entry[entry]
 
     spellings = Spellings()
     steps: dict[Path, list[tuple[str, Segment]]] = {}
-    for entry, rows in by_entry.items():
-        video = _video_for(entry, named, f"{file}:{rows[0][0]}") if videos else Path(entry)
+    for entry, notes in by_entry.items():
+        video = _video_for(entry, named, notes[0].where) if videos else Path(entry)
         steps.setdefault(video, []).extend(
-            (f"{file}:{line}", Segment(spellings(step.action), step.start, step.end)) for line, step in rows
+            (note.where, replace(note.step, action=spellings(note.step.action))) for note in notes
         )
     if unlabelled := [video for video in videos if video not in steps]:
         log.warning(
-            "Passing over %d videos that %s does not name, such as %s.", len(unlabelled), file, unlabelled[0]
+            "Passing over %d videos that %s does not name, such as %s.",
+            len(unlabelled),
+            source,
+            unlabelled[0],
         )
 
     _note_misspellings([row for rows in steps.values() for row in rows])
@@ -61,14 +95,14 @@ def read_annotated(file: Path, fps: float, cache: Cache) -> Dataset:
             )
         if last.end > duration - _END_SECONDS:
             duration = min(duration, last.end)
-        name = video.relative_to(file.parent) if videos else video
+        name = video.relative_to(folder) if videos else video
         stem = name.with_suffix("") if name.suffix.lower() in VIDEO_SUFFIXES else name
         segments = gapless(ordered, duration, spellings.idle())
         alone = len(named.get(video.stem.casefold(), ())) <= 1
         label = stem.name if videos and alone else "_".join((name if videos else stem).parts).lstrip("/.")
-        return Timeline(label, file, segments, video if videos else None)
+        return Timeline(label, source, segments, video if videos else None)
 
-    return Dataset(file.parent, fps, each_checked(read, sorted(steps)), {})
+    return Dataset(folder, fps or FPS, each_checked(read, sorted(steps)), {})
 
 
 def _note_misspellings(rows: list[tuple[str, Segment]]) -> None:

@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 
 from kgaa.errors import DataError
+from kgaa.storage.annotations.steps import in_order
 from kgaa.storage.files import read_text
 from kgaa.storage.folders import videos_in
-from kgaa.storage.steps import in_order
 from kgaa.training.data.dataset import Dataset, Spellings, Split, Timeline, each_checked, gapless
 from kgaa.types import Segment
 

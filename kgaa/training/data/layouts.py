@@ -19,12 +19,10 @@ def open_dataset(path: Path, fps: float | None, cache: Cache) -> Dataset:
     """Read and check all of a data set's labels."""
     check_range("fps", fps, 1000)
     fps = fps and float(fps)
-    if path.is_file():
-        return annotated.read_annotated(path, fps or annotated.FPS, cache)
-    if not path.is_dir():
+    if not path.exists():
         raise DataError(f"{path}: there is no such folder; check the path")
-    if file := annotated.annotations_in(path):
-        return annotated.read_annotated(file, fps or annotated.FPS, cache)
+    if files := annotated.annotation_files(path):
+        return annotated.read_annotated(files, path if path.is_dir() else path.parent, fps, cache)
     folds = {
         int(match[1]): folder
         for folder in sorted(path.iterdir())
@@ -36,8 +34,8 @@ def open_dataset(path: Path, fps: float | None, cache: Cache) -> Dataset:
                 f"{path}: its labels count frames, at a rate that it does not state; give --fps"
             )
         return _folds(path, folds, fps) if folds else mstcn.read_mstcn(path, fps)
-    if files := breakfast.segment_files(path):
-        return breakfast.read_breakfast(path, files, fps or breakfast.FPS)
+    if segments := breakfast.segment_files(path):
+        return breakfast.read_breakfast(path, segments, fps or breakfast.FPS)
     raise DataError(
         f"{path}: this is no data set; give videos with annotations.csv, "
         "the MS-TCN layout or the Breakfast download"

@@ -1,0 +1,140 @@
+"""Spreading a batch over processes: one for each device of this machine, or a Ray cluster's."""
+
+import logging
+import tempfile
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import BrokenExecutor
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from kgaa.errors import KgaaError, OptionError, VideoError, cause
+from kgaa.pipeline.job import Job, Outcome
+from kgaa.privacy import quiet_ray
+
+Task = tuple[Path, Path | None]
+"""A video, and where to export its features."""
+
+_AHEAD = 8
+"""Videos handed out for each worker, so that one long video does not leave the others idle."""
+_MOST_CORES = 4
+_RETRIES = 3
+
+_device: str | None = None
+
+
+class Pool(NamedTuple):
+    submit: Callable[[Path, Path | None], Callable[[], Outcome[Any]]]
+    """Hands a video out, and gives the function that waits for its outcome."""
+    size: int
+
+
+def spread(
+    tasks: Sequence[Task], workers: AbstractContextManager[Pool]
+) -> Generator[Outcome[Any], None, None]:
+    """The outcomes in order. The first video goes alone, so that one worker converts the network for all."""
+    with workers as pool:
+        waiting: deque[tuple[Path, Callable[[], Outcome[Any]]]] = deque()
+        for number, (path, export) in enumerate(tasks, start=1):
+            waiting.append((path, pool.submit(path.absolute(), export and export.absolute())))
+            while len(waiting) > (_AHEAD * pool.size if 1 < number < len(tasks) else 0):
+                named, wait = waiting.popleft()
+                yield replace(wait(), path=named)
+
+
+@contextmanager
+def on_devices(job: Job, devices: list[str]) -> Iterator[Pool]:
+    import loky  # unlike multiprocessing, it does not run the caller's script again
+
+    free = loky.backend.get_context().SimpleQueue()
+    for device in devices:
+        free.put(device)
+    executor, job = (
+        loky.ProcessPoolExecutor(len(devices), initializer=_take, initargs=(free,)),
+        job.for_workers(),
+    )
+
+    def submit(path: Path, export: Path | None) -> Callable[[], Outcome[Any]]:
+        return executor.submit(_on_own_device, job, path, export).result
+
+    try:
+        yield Pool(submit, len(devices))
+    except BrokenExecutor as error:
+        raise KgaaError("a worker died, perhaps for lack of memory; run again to go on from there") from error
+    finally:
+        executor.shutdown(kill_workers=True)
+
+
+def _take(free: Any) -> None:
+    global _device
+    _device = free.get()
+
+
+def _on_own_device(job: Job, path: Path, export: Path | None) -> Outcome[Any]:
+    return replace(job, settings=replace(job.settings, device=str(_device)))(path, export)
+
+
+@contextmanager
+def on_ray(job: Job, address: str) -> Iterator[Pool]:
+    """Workers outlive their tasks, and keep their networks. A task whose worker dies goes to another."""
+    root = job.settings.cache.root.absolute()
+    root.mkdir(parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile(dir=root, prefix=".run-") as token:
+        job = job.for_workers(Path(token.name))
+        with _connected(address) as ray:
+            needs, size = _needs(ray, job.settings.device)
+            remote = ray.remote(max_calls=0, max_retries=_RETRIES, **needs)(_call)
+
+            def wait(path: Path, result: Any) -> Outcome[Any]:
+                try:
+                    return ray.get(result)
+                except ray.exceptions.RayTaskError as error:
+                    raise error.cause from None
+                except (ray.exceptions.WorkerCrashedError, ray.exceptions.OutOfMemoryError):
+                    why = f"{path}: {_RETRIES + 1} workers died on it; check the file and their memory"
+                    return Outcome(path, error=VideoError(why))
+                except ray.exceptions.RayError as error:
+                    raise KgaaError(f"{address}: Ray failed ({cause(error)}); run again to go on") from error
+
+            yield Pool(lambda path, export: partial(wait, path, remote.remote(job, path, export)), size)
+
+
+def _call(job: Job, path: Path, export: Path | None) -> Outcome[Any]:
+    return job(path, export)
+
+
+def _needs(ray: Any, device: str) -> tuple[dict[str, int], int]:
+    """What a worker takes of the cluster, a GPU or a few cores, and how many workers there is room for."""
+    if device not in ("auto", "cpu", "cuda"):
+        raise OptionError(f"Ray hands out the devices, so {device!r} cannot be used; use auto, cpu or cuda")
+    total = ray.cluster_resources()
+    if device == "cuda" and not total.get("GPU"):
+        raise OptionError("the Ray cluster has no GPU; use --device cpu")
+    if device != "cpu" and total.get("GPU"):
+        return {"num_gpus": 1, "num_cpus": 1}, int(total["GPU"])
+    nodes = [int(cores) for node in ray.nodes() if node["Alive"] and (cores := node["Resources"].get("CPU"))]
+    cores = max(1, min(_MOST_CORES, min(nodes, default=0) // 2))
+    return {"num_cpus": cores}, max(1, sum(nodes) // cores)
+
+
+@contextmanager
+def _connected(address: str) -> Iterator[Any]:
+    """A connection that the calling program has made is used, and left open."""
+    try:
+        with quiet_ray(local=address == "local") as ray:
+            ours = not ray.is_initialized()
+            if ours:
+                options = {"include_dashboard": False} if address == "local" else {}
+                ray.init(address, logging_level=logging.ERROR, **options)
+    except ImportError as error:
+        raise OptionError("--ray needs an extra: in kgaa's folder, pip install '.[ray]'") from error
+    except (OSError, ValueError) as error:
+        raise OptionError(f"{address}: no Ray cluster answers ({cause(error)}); check --ray") from error
+    try:
+        yield ray
+    finally:
+        if ours:
+            ray.shutdown()
