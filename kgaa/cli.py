@@ -18,7 +18,7 @@ console = Console()
 
 _SHARED = {
     "cache": ("DIR", "Where results are kept. Default: your user's cache folder."),
-    "device": ("auto|cpu|cuda[:N]", "Default: CUDA if there is one."),
+    "device": ("auto|cpu|cuda[:N]", "Default: CUDA if there is one. A batch takes a list, by default all."),
     "precision": ("auto|fp32|bf16|fp16", "Default: the fastest that agrees with fp32 on this machine."),
     "decoder": ("pyav|decord", "Default: pyav."),
     "backbone": ("NAME", "i3d-r50 (default) or i3d-r50-imagenet."),
@@ -218,7 +218,7 @@ def training_options(command: Any) -> Any:
 @click.option("--about", metavar="TEXT", help="The note that each of the model's forecasts carries.")
 @training_options
 def train(dataset: str, out: str, **options: Any) -> None:
-    """Train a model on videos with annotations.csv, an MS-TCN folder or the Breakfast download.
+    """Train a model on annotated videos, an MS-TCN folder or the Breakfast download.
 
     After an interruption, the same command goes on where it stopped.
     """

@@ -20,6 +20,11 @@ from kgaa.pipeline.settings import settings_from
 from kgaa.privacy import quiet_ray
 
 
+@pytest.fixture(autouse=True)
+def fair_share(monkeypatch):
+    monkeypatch.setenv("RAY_worker_niceness", "0")  # or tests that run beside these starve the workers
+
+
 @pytest.mark.parametrize("first", [0, 1])
 def test_shards_take_each_video_once_and_keep_it_when_the_folder_grows(cache, tmp_path, first):
     def shards():
