@@ -1,3 +1,4 @@
+import unicodedata
 from pathlib import Path
 
 import pytest
@@ -58,6 +59,20 @@ def test_a_steps_file_reads_the_same_however_it_was_saved(tmp_path, content):
 def test_what_is_wrong_or_ambiguous_is_named(tmp_path, content, words):
     with pytest.raises(DataError, match=rf"steps\.csv.*{words}"):
         read(tmp_path, content)
+
+
+@pytest.mark.parametrize("end", ["1,200.5", "1.200,5", "1\xa0200,5"])
+def test_thousands_are_read_where_decimals_make_them_plain(tmp_path, end):
+    assert read(tmp_path, f"start;end;action\n0;{end};take_cup\n") == [Segment("take_cup", 0, 1200.5)]
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [("濒撮笺揽", "utf-8"), ("a 👨‍🔧 ✅", "utf-8"), ("añadir_azúcar", "cp1252"), ("нарезать лук", "cp1251")],
+)
+def test_a_video_is_found_however_its_name_is_encoded(tmp_path, name, encoding):
+    content = f"video,start,end,action\n{name},0,2.5,take_cup\n{name.upper()},2.5,75,pour_milk\n"
+    assert read(tmp_path, content.encode(encoding), unicodedata.normalize("NFD", f"{name}.mp4")) == STEPS
 
 
 @given(st.integers(1, 10**7))

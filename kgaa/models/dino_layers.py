@@ -41,7 +41,7 @@ class FusionAttention(nn.Module):
 
 
 class DeformableSampler(nn.Module):
-    """Deformable attention's weighted sum, added up as it goes.
+    """Deformable attention's weighted sum, added up level by level.
 
     The published layer first stacks every sample, which is 340 MB in each encoder layer.
     """
@@ -58,13 +58,12 @@ class DeformableSampler(nn.Module):
     ) -> Tensor:
         """``value`` is (1, tokens, heads, width), and ``weights`` (1, queries, heads, levels, points)."""
         maps = value[0].permute(1, 2, 0).float().split([height * width for height, width in sizes], 2)
-        grids = (2 * places[0] - 1).permute(2, 3, 1, 0, 4)[:, :, :, None]
-        shares = weights[0].permute(2, 3, 1, 0)[:, :, :, None, None]
+        grids = (2 * places[0] - 1).permute(2, 1, 3, 0, 4)
+        shares = weights[0].permute(2, 1, 3, 0)[:, :, None]
         total: Any = 0
-        for picture, size, points, their_shares in zip(maps, sizes, grids, shares, strict=True):
-            for grid, share in zip(points, their_shares, strict=True):
-                total = total + share * grid_sample(picture.unflatten(2, size), grid, align_corners=False)
-        return total.flatten(0, 2).T[None]
+        for picture, size, grid, share in zip(maps, sizes, grids, shares, strict=True):
+            total = total + share * grid_sample(picture.unflatten(2, size), grid, align_corners=False)
+        return total.sum(2).permute(2, 0, 1).flatten(1)[None]
 
 
 def rearrange(model: Any) -> None:

@@ -49,10 +49,12 @@ def write_json(path: Path, value: Any, indent: int | None = None) -> None:
 
 
 def read_text(path: Path) -> str:
-    """A file that a person or a spreadsheet saved, in whichever encoding. Empty if it is not text."""
-    from charset_normalizer import from_path
+    """A file that a person or a spreadsheet saved, in any of Unicode's or Windows' encodings."""
+    import chardet
 
-    return str(from_path(path).best() or "")
+    data = path.read_bytes()
+    found = chardet.detect(data, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(data) + 1)
+    return data.decode(found["encoding"] or "utf-8", errors="replace")
 
 
 def file_digest(path: Path) -> str:

@@ -1,5 +1,6 @@
 """Any annotation file as steps by video, and the rules for overlaps and for naming a video."""
 
+import unicodedata
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from pathlib import Path, PureWindowsPath
@@ -28,8 +29,9 @@ def read_steps(path: Path, video: Path, fps: float | None) -> list[Note]:
 def notes_by_entry(paths: Iterable[Path], fps: float | None) -> dict[str, list[Note]]:
     """Each name that the files have for a video, with its steps. Without a video column, it is ``""``."""
     by_entry: dict[str, list[Note]] = {}
+    spellings: dict[str, str] = {}
     for note in (note for path in paths for note in _read(path, fps)):
-        by_entry.setdefault(note.video, []).append(note)
+        by_entry.setdefault(spellings.setdefault(caseless(note.video), note.video), []).append(note)
     if "" in by_entry and len(by_entry) > 1:
         raise DataError(f"{by_entry[''][0].where}: the video is not named; fill in the column on every row")
     return {
@@ -69,17 +71,22 @@ def _untangled(notes: Sequence[Note]) -> list[Note]:
     ]
 
 
+def caseless(name: str) -> str:
+    """The form in which file names are compared. macOS stores an accent apart from its letter."""
+    return unicodedata.normalize("NFKC", name).casefold()
+
+
 def names_of(video: Path) -> tuple[str, ...]:
     """What a file may call a video. ActivityNet's videos are saved as ``v_ID``."""
     return tuple(
-        dict.fromkeys(name.casefold() for name in (video.name, video.stem, video.stem.removeprefix("v_")))
+        dict.fromkeys(caseless(name) for name in (video.name, video.stem, video.stem.removeprefix("v_")))
     )
 
 
 def shared_parts(entry: str, video: Path) -> int:
     """How many parts at the end of the video's path an entry names."""
-    parts, folders = PureWindowsPath(entry.casefold()).parts, video.absolute().parent.parts
-    forms = ([*map(str.casefold, folders), name] for name in names_of(video))
+    parts, folders = PureWindowsPath(caseless(entry)).parts, video.absolute().parent.parts
+    forms = ([*map(caseless, folders), name] for name in names_of(video))
     same = ([a == b for a, b in zip(parts[::-1], form[::-1], strict=False)] for form in forms)
     return max([*flags, False].index(False) for flags in same)
 
@@ -103,6 +110,6 @@ def _entry_for(video: Path, entries: set[str], path: Path) -> set[str]:
     best = {entry for entry, count in shared.items() if count == most > 0}
     if not best:
         raise DataError(f"{path}: no row is for {video.name}; correct the video column, or remove it")
-    if len({PureWindowsPath(entry.casefold()).parent for entry in best}) > 1:
+    if len({PureWindowsPath(caseless(entry)).parent for entry in best}) > 1:
         raise DataError(f"{path}: {' and '.join(sorted(best)[:2])} could both be {video.name}; keep one")
     return best

@@ -22,6 +22,8 @@ _NAMES = {
 }
 """What each column may be called. Where a table has several of the names, the first here counts."""
 _NUMBER = r"(?:\d+(?:[.,]\d*)?|[.,]\d+)"
+_GROUPED = re.compile(r"\d{1,3}(?P<mark>[.,'\s])\d{3}(?!(?P=mark))[.,]\d+")
+"""Thousands marked in a way that the decimals make plain, as in 1,200.5."""
 _TIME = re.compile(
     rf"(?P<seconds>\+?{_NUMBER}(?:e[+-]?\d+)?)\s*(?:s|secs?|seconds?)?"
     rf"|(?:(?P<h>\d+):(?=[0-5]?\d:))?(?P<m>\d+):(?P<s>[0-5]\d(?:[.,]\d+)?)",
@@ -97,7 +99,9 @@ def _times(rows: list[tuple[str, Row]], path: Path, fps: float | None) -> list[t
     if not rows or rows[0][1].keys() >= {"start", "end"}:
         return [(_seconds(row["start"], "start", at), _seconds(row["end"], "end", at)) for at, row in rows]
     rate = known_rate(fps, path)
-    spans = [(row.get("video"), _frame(row["first"], at), _frame(row["last"], at)) for at, row in rows]
+    spans = [
+        (fold(row.get("video", "")), _frame(row["first"], at), _frame(row["last"], at)) for at, row in rows
+    ]
     firsts = {(video, first) for video, first, _ in spans}
     return [
         (
@@ -115,7 +119,8 @@ def _frame(cell: str, where: str) -> int:
 
 
 def _seconds(cell: str, column: str, where: str) -> float:
-    match = _TIME.fullmatch(cell)
+    grouped = _GROUPED.fullmatch(cell)
+    match = _TIME.fullmatch(cell.replace(grouped["mark"], "") if grouped else cell)
     if match is None:
         raise DataError(f"{where}: the {column} {cell!r} is not a time; write seconds (75.5) or 1:15.5")
     if re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell):

@@ -10,7 +10,14 @@ from rapidfuzz.distance import OSA
 
 from kgaa.errors import DataError
 from kgaa.knowledge.names import fold, suggestion
-from kgaa.storage.annotations.steps import SUFFIXES, in_order, names_of, notes_by_entry, shared_parts
+from kgaa.storage.annotations.steps import (
+    SUFFIXES,
+    caseless,
+    in_order,
+    names_of,
+    notes_by_entry,
+    shared_parts,
+)
 from kgaa.storage.cache import Cache
 from kgaa.storage.folders import VIDEO_SUFFIXES, videos_in
 from kgaa.training.data.dataset import Dataset, Spellings, Timeline, each_checked, gapless
@@ -57,7 +64,7 @@ def read_annotated(files: list[Path], folder: Path, fps: float | None, cache: Ca
     absent = [
         entry
         for entry, notes in by_entry.items()
-        if notes[0].from_collection and PureWindowsPath(entry).name.casefold() not in named
+        if notes[0].from_collection and caseless(PureWindowsPath(entry).name) not in named
     ]
     if 0 < len(absent) < len(by_entry):
         log.warning(
@@ -98,7 +105,7 @@ def read_annotated(files: list[Path], folder: Path, fps: float | None, cache: Ca
         name = video.relative_to(folder) if videos else video
         stem = name.with_suffix("") if name.suffix.lower() in VIDEO_SUFFIXES else name
         segments = gapless(ordered, duration, spellings.idle())
-        alone = len(named.get(video.stem.casefold(), ())) <= 1
+        alone = len(named.get(caseless(video.stem), ())) <= 1
         label = stem.name if videos and alone else "_".join((name if videos else stem).parts).lstrip("/.")
         return Timeline(label, source, segments, video if videos else None)
 
@@ -119,7 +126,7 @@ def _note_misspellings(rows: list[tuple[str, Segment]]) -> None:
 
 
 def _video_for(entry: str, named: dict[str, list[Path]], where: str) -> Path:
-    candidates = named.get(PureWindowsPath(entry).name.casefold())
+    candidates = named.get(caseless(PureWindowsPath(entry).name))
     if not candidates:
         raise DataError(f"{where}: there is no video {entry!r}{suggestion(entry, named)}; correct the name")
     shared = {video: shared_parts(entry, video) for video in candidates}
