@@ -144,21 +144,22 @@ def recall(bench: Workbench) -> None:
 
     graph = kgaa.load_graph()
     objects = {graph.index(node.name): node.name for node in graph.of_kind("object")}
+    frames, counts = frames_of(bench.stock("objects", DETR, *bench.clips)), np.zeros(3, int)
+    for clip in bench.clips:
+        ours, own = kgaa.detect_objects(clip), [each for each in frames if each["video"] == str(clip)]
+        found = [(each["second"], graph.find(label)) for each in own for label in each["names"]]
+        times = np.array([second for second, at in found if at in objects])
+        labels = np.array([objects[at] for _, at in found if at in objects])
+        columns = times, labels, np.ones(len(times)), np.zeros((len(times), 4))
+        theirs = set(kgaa.Detections(*columns, np.arange(len(own)), ours.recipe).confirmed)
+        counts += len(theirs), len(theirs & set(ours.confirmed)), len(set(ours.confirmed) - theirs)
     heading("Videos", "Objects that stock confirms", "Kept", "Added")
-    joined = "The same end to end, with a cut every 5 s"
-    for name, videos in {f"{len(bench.clips)} real clips": bench.clips, joined: [bench.video(120)]}.items():
-        frames, counts = frames_of(bench.stock("objects", DETR, *videos)), np.zeros(3, int)
-        for video in videos:
-            ours, own = kgaa.detect_objects(video), [each for each in frames if each["video"] == str(video)]
-            found = [(each["second"], graph.find(label)) for each in own for label in each["names"]]
-            times, labels = (
-                [t for t, at in found if at in objects],
-                [objects[at] for _, at in found if at in objects],
-            )
-            columns = np.array(times), np.array(labels), np.ones(len(times)), np.zeros((len(times), 4))
-            theirs = set(kgaa.Detections(*columns, np.arange(len(own)), ours.recipe).confirmed)
-            counts += len(theirs), len(theirs & set(ours.confirmed)), len(set(ours.confirmed) - theirs)
-        row(name, counts[0], f"{counts[1]} ({100 * counts[1] / counts[0]:.0f} %)", counts[2])
+    row(
+        f"{len(bench.clips)} clips",
+        counts[0],
+        f"{counts[1]} ({100 * counts[1] / counts[0]:.0f} %)",
+        counts[2],
+    )
 
 
 def start_up(bench: Workbench) -> None:

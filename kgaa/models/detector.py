@@ -20,12 +20,15 @@ Boxes = tuple[Tensor, Tensor, Tensor]
 class Preparation(nn.Module):
     """(height, width, 3) uint8 to the network's input, by the model's own processor."""
 
-    def __init__(self, processor: Any) -> None:
+    def __init__(self, processor: Any, resizes: bool = True) -> None:
         super().__init__()
         self.images = getattr(processor, "image_processor", processor)
+        self.options = {} if resizes else {"do_resize": False}
 
     def forward(self, rgb: Tensor) -> tuple[Tensor]:
-        batch = self.images(images=rgb, input_data_format="channels_last", return_tensors="pt")
+        batch = self.images(
+            images=rgb, input_data_format="channels_last", return_tensors="pt", **self.options
+        )
         return (batch["pixel_values"].contiguous(),)
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from kgaa.errors import GraphError, ModelError, cause
 from kgaa.knowledge.graph import KnowledgeGraph
@@ -17,6 +18,8 @@ from kgaa.pipeline.pretrained import default_or_stand_in
 from kgaa.pipeline.settings import Settings
 from kgaa.storage.blocks import Row
 from kgaa.storage.downloads import hub_folder
+from kgaa.storage.files import key_of
+from kgaa.storage.hdf5 import read_or_compute
 from kgaa.storage.weights import folder_digest, read_detector, read_processor
 from kgaa.types import Array, Recipe
 
@@ -43,6 +46,7 @@ class Detector:
 
     def __init__(self, settings: Settings, graph: KnowledgeGraph) -> None:
         self._settings, self._graph = settings, graph
+        self._resizings: dict[tuple[int, ...], dict[str, Any]] = {}
 
     @property
     def threshold(self) -> float:
@@ -62,8 +66,16 @@ class Detector:
         return Pretrained(self.recipe.model, identity, build, self._settings.cache, delicate=True)
 
     def pixels(self, rgb: Array) -> Array:
-        """The network's input."""
-        return self._preparation.network(rgb, Target("cpu", "fp32", converted=True)).run(rgb)[0]
+        """The network's input. Pillow resizes where it can: OpenVINO takes seconds to set that up."""
+        if rgb.shape not in self._resizings:
+            file = self._settings.cache.keyed_file(
+                "models", key_of("resizing", self.recipe.weights, rgb.shape)
+            )
+            self._resizings[rgb.shape] = read_or_compute(file, lambda: ({}, self._resizing(rgb.shape)))[1]
+        if how := self._resizings[rgb.shape]:
+            rgb = _resized(rgb, **how)
+        preparation = self._preparation(resizes=not how)
+        return preparation.network(rgb, Target("cpu", "fp32", converted=True)).run(rgb)[0]
 
     def row(self, outputs: Sequence[Array], height: int, width: int) -> Row:
         """A frame's best boxes, padded with zeros. Each label's best goes first, so none is crowded out."""
@@ -135,12 +147,31 @@ class Detector:
     def _processor(self) -> Any:
         return read_processor(self._source[1], bool(self._phrases))
 
-    @cached_property
-    def _preparation(self) -> Pretrained:
+    def _resizing(self, shape: tuple[int, ...]) -> dict[str, Any]:
+        """The size and filter with which Pillow gives the processor's picture, if there are such."""
+        if self._family == "owlv2":  # it pads first, and fails if it may not resize
+            return {}
+        noise = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
+        whole, rest = (
+            self._preparation(resizes).plain(Target("cpu", "fp32")).run for resizes in (True, False)
+        )
+        (expected,) = whole(noise)
+        for resample in (Image.Resampling.BILINEAR, Image.Resampling.BICUBIC):
+            how: dict[str, Any] = {"size": expected.shape[:1:-1], "resample": int(resample)}
+            (ours,) = rest(_resized(noise, **how))
+            if ours.shape == expected.shape and abs(ours - expected).mean() < np.ptp(expected) / 1000:
+                return how
+        return {}
+
+    def _preparation(self, resizes: bool) -> Pretrained:
         def build() -> tuple[Any, list[str]]:
             from kgaa.models.detector import Preparation
 
-            return Preparation(self._processor), []
+            return Preparation(self._processor, resizes), []
 
-        name = f"the resizing for {self.recipe.model}"
-        return Pretrained(name, ("processor", self.recipe.weights), build, self._settings.cache)
+        name = f"the input of {self.recipe.model}"
+        return Pretrained(name, ("processor", self.recipe.weights, resizes), build, self._settings.cache)
+
+
+def _resized(rgb: Array, size: Sequence[int], resample: int) -> Array:
+    return np.array(Image.fromarray(rgb).resize((size[0], size[1]), resample))

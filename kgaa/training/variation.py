@@ -13,8 +13,8 @@ from kgaa.types import Array, Segment
 _SPLICE, _REORDER = 0.7, 0.9
 """The chance of one more of each, where no two people did the steps in the same order."""
 _TRIES = 24
-_HABIT = 0.6
-"""How far a new order keeps to the joins that are common. At 0, all that were seen are alike."""
+_HABIT, _ENOUGH_PEOPLE = 0.6, 16
+"""How far a new order keeps to the joins that are common. Fewer people hardly show which those are."""
 _ENOUGH_VIDEOS = 6
 """An order that this many videos agree on is believed, even where the graph gives no reason for it."""
 _STRETCH = (0.1, 0.35)
@@ -76,12 +76,12 @@ class Variations:
             before[order[earlier], order[later]] += 1
         self.follows = joined > 0
         """Whether the column's action came straight after the row's. The last is the start and the end."""
-        self._habits = _HABIT * np.log(joined + 0.5)
 
         # The share of orders that only one person used estimates how often the next person's will be new.
         groups = groups_of(timelines)
         orders = Counter(order for g in groups for order in {tuple(s.action for s in t.segments) for t in g})
         self._novelty = sum(count == 1 for count in orders.values()) / orders.total()
+        self._habits = _HABIT * min(1, len(groups) / _ENOUGH_PEOPLE) ** 2 * np.log(joined + 0.5)
 
         objects, tools = (mask.astype(np.float32) for mask in graph.handled_by(labels))
         self._same_object = np.pad(objects @ objects.T > 0, (0, 1))
