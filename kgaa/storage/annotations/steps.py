@@ -72,8 +72,8 @@ def _untangled(notes: Sequence[Note]) -> list[Note]:
 
 
 def caseless(name: str) -> str:
-    """The form in which file names are compared. macOS stores an accent apart from its letter."""
-    return unicodedata.normalize("NFKC", name).casefold()
+    """The form in which file names are compared. macOS stores accents apart, and Windows drops a last dot."""
+    return unicodedata.normalize("NFKC", name).casefold().removesuffix(".")
 
 
 def names_of(video: Path) -> tuple[str, ...]:
