@@ -3,6 +3,7 @@
 import ipaddress
 import os
 import shutil
+import socket
 import threading
 import time
 from contextlib import suppress
@@ -105,6 +106,14 @@ def test_a_two_node_ray_cluster_that_loses_a_worker_gives_the_cache_of_one_proce
         finally:
             cluster.shutdown()
     assert killed and not any(each.error for each in [first, *rest]) and contents(cache) == expected
+
+
+def test_an_address_with_no_cluster_is_refused(cache, clip):
+    pytest.importorskip("ray")
+    with quiet_ray(local=True), socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        with pytest.raises(OptionError, match="no Ray cluster answers"):
+            list(kgaa.detect_all(clip, ray=f"127.0.0.1:{closed.getsockname()[1]}"))
 
 
 def kill_a_busy_one(killed):

@@ -1,7 +1,12 @@
 """Spreading a batch over processes: one for each device of this machine, or a Ray cluster's."""
 
 import logging
+import os
+import signal
+import socket
 import tempfile
+import threading
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
@@ -71,6 +76,15 @@ def on_devices(job: Job, devices: list[str]) -> Iterator[Pool]:
 def _take(free: Any) -> None:
     global _device
     _device = free.get()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the caller hears Ctrl-C too, and ends the workers
+
+    def follow(parent: int) -> None:
+        """A worker whose caller was killed would otherwise hold its GPU for good."""
+        while os.getppid() == parent:
+            time.sleep(1)
+        os._exit(1)
+
+    threading.Thread(target=follow, args=(os.getppid(),), daemon=True).start()
 
 
 def _on_own_device(job: Job, path: Path, export: Path | None) -> Outcome[Any]:
@@ -127,6 +141,7 @@ def _connected(address: str) -> Iterator[Any]:
         with quiet_ray(local=address == "local") as ray:
             ours = not ray.is_initialized()
             if ours:
+                _knock(ray, address)
                 options = {"include_dashboard": False} if address == "local" else {}
                 ray.init(address, logging_level=logging.ERROR, **options)
     except ImportError as error:
@@ -138,3 +153,13 @@ def _connected(address: str) -> Iterator[Any]:
     finally:
         if ours:
             ray.shutdown()
+
+
+def _knock(ray: Any, address: str) -> None:
+    """Ray tries a wrong HOST:PORT for minutes. It takes localhost for this node's own address."""
+    host, _, port = address.rpartition(":")
+    if port.isdecimal() and "/" not in host:
+        own = host in ("localhost", "127.0.0.1")
+        socket.create_connection(
+            (ray.util.get_node_ip_address() if own else host.strip("[]"), int(port)), 10
+        ).close()
