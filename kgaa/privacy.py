@@ -38,7 +38,7 @@ def silence_hub() -> None:
 def quiet_ray(local: bool) -> Iterator[Any]:
     """Import Ray, to start or join a cluster inside the block.
 
-    A ``local`` cluster listens on the loopback address only, since Ray runs any code that reaches its ports.
+    A ``local`` cluster listens on the loopback address only, since a cluster runs the code that it is sent.
     It also goes without the dashboard's process, which asks the clouds' metadata addresses where it runs,
     even with usage statistics off.
     """

@@ -146,7 +146,7 @@ def _connected(address: str) -> Iterator[Any]:
                 ray.init(address, logging_level=logging.ERROR, **options)
     except ImportError as error:
         raise OptionError("--ray needs an extra: in kgaa's folder, pip install '.[ray]'") from error
-    except (OSError, ValueError) as error:
+    except Exception as error:  # a socket's, or Ray's own for a wrong token or version
         raise OptionError(f"{address}: no Ray cluster answers ({cause(error)}); check --ray") from error
     try:
         yield ray
