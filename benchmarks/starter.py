@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import kgaa
-from kgaa.pipeline.forecast import Reach
+from kgaa.pipeline.forecast import Evidence, ForecastStage, Reach
 from kgaa.training.data.dataset import Timeline
 from kgaa.training.data.mstcn import read_mstcn
 from kgaa.training.evaluation.metrics import Answer, calibration_bins, calibration_error
@@ -47,16 +47,14 @@ def confidence_bins(forecast: Forecast, timeline: Timeline) -> Array:
 
 def main(dataset: Path, model: kgaa.Forecaster) -> None:
     simulator, rng = Simulator(model.graph), np.random.default_rng(0)
+    stage = ForecastStage(model.predictor, model.name, None)
     groups: dict[str, list[dict[str, float]]] = {}
     bins: dict[str, Array] = {}
     for timeline in read_mstcn(dataset, FPS).splits[SPLIT].test * DRAWS:
         seen = simulator.sight(timeline.segments, OBSERVED_SECONDS, rng)
-        observation = model.predictor.observer.observe(
-            OBSERVED_SECONDS, seen.features, seen.detections, seen.objects
-        )
-        if observation.objects:
+        forecast = stage(Evidence(OBSERVED_SECONDS, *seen[:3]), Reach(beta=1)).forecast
+        if forecast.steps:
             group = "objects stated" if seen.objects else "detections only"
-            forecast = model.forecast(observation, Reach(beta=1))
             groups.setdefault(group, []).append(score(forecast, timeline))
             bins[group] = bins.get(group, 0) + confidence_bins(forecast, timeline)
     for group, results in sorted(groups.items()):

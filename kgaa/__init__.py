@@ -12,24 +12,36 @@ if TYPE_CHECKING:
     from kgaa.knowledge.files import check_graph, graph_text, load_graph
     from kgaa.knowledge.graph import KnowledgeGraph
     from kgaa.pipeline.batch import detect_all, detect_objects, extract_all, extract_features
-    from kgaa.pipeline.forecast import Forecaster, load
+    from kgaa.pipeline.forecaster import Forecaster, load
     from kgaa.pipeline.frames import read_frames
     from kgaa.pipeline.housekeeping import cache_info, prune_cache
-    from kgaa.results import Evaluation
+    from kgaa.pipeline.live.stream import Stream
+    from kgaa.reports.editing import export_timeline
+    from kgaa.reports.exports import export_forecast
+    from kgaa.reports.graph import plot_graph
+    from kgaa.reports.page import write_report
+    from kgaa.reports.scores import plot_evaluation
+    from kgaa.reports.timeline import plot_forecast
+    from kgaa.results import Evaluation, Explanation, Ranking, Suggestion
     from kgaa.training.evaluation.evaluate import evaluate
     from kgaa.training.graphs import draft_graph
     from kgaa.training.train import train
-    from kgaa.types import Detections, Features, Forecast, Step
+    from kgaa.types import Detections, Features, Forecast, LiveForecast, Step
 
 __all__ = [
     "Detections",
     "Evaluation",
+    "Explanation",
     "Features",
     "Forecast",
     "Forecaster",
     "KgaaError",
     "KnowledgeGraph",
+    "LiveForecast",
+    "Ranking",
     "Step",
+    "Stream",
+    "Suggestion",
     "VideoError",
     "cache_info",
     "check_graph",
@@ -37,14 +49,20 @@ __all__ = [
     "detect_objects",
     "draft_graph",
     "evaluate",
+    "export_forecast",
+    "export_timeline",
     "extract_all",
     "extract_features",
     "graph_text",
     "load",
     "load_graph",
+    "plot_evaluation",
+    "plot_forecast",
+    "plot_graph",
     "prune_cache",
     "read_frames",
     "train",
+    "write_report",
 ]
 
 # Names are imported on first use, so that `kgaa --help` and warm runs do not wait for torch.
@@ -53,14 +71,21 @@ _HOMES = {
     "knowledge.files": ("check_graph", "graph_text", "load_graph"),
     "knowledge.graph": ("KnowledgeGraph",),
     "pipeline.batch": ("detect_all", "detect_objects", "extract_all", "extract_features"),
-    "pipeline.forecast": ("Forecaster", "load"),
+    "pipeline.forecaster": ("Forecaster", "load"),
     "pipeline.frames": ("read_frames",),
     "pipeline.housekeeping": ("cache_info", "prune_cache"),
-    "results": ("Evaluation",),
+    "pipeline.live.stream": ("Stream",),
+    "reports.editing": ("export_timeline",),
+    "reports.exports": ("export_forecast",),
+    "reports.graph": ("plot_graph",),
+    "reports.page": ("write_report",),
+    "reports.scores": ("plot_evaluation",),
+    "reports.timeline": ("plot_forecast",),
+    "results": ("Evaluation", "Explanation", "Ranking", "Suggestion"),
     "training.evaluation.evaluate": ("evaluate",),
     "training.graphs": ("draft_graph",),
     "training.train": ("train",),
-    "types": ("Detections", "Features", "Forecast", "Step"),
+    "types": ("Detections", "Features", "Forecast", "LiveForecast", "Step"),
 }
 
 

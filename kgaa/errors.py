@@ -1,8 +1,14 @@
 """The errors that kgaa raises. Each message is one line: the file, the cause and what to do."""
 
+import re
+
 
 class KgaaError(Exception):
     """Something that the user can put right."""
+
+    def __init__(self, message: str) -> None:
+        """An address that was given in place of a file loses its user name and password."""
+        super().__init__(re.sub(r"\b([a-z][a-z0-9]+:/+)\S*:\S*@", r"\1", message, flags=re.IGNORECASE))
 
 
 class OptionError(KgaaError, ValueError):

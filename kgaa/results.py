@@ -1,9 +1,13 @@
-"""The values that evaluation gives."""
+"""The values that evaluation, explanation and suggestion give, and that reports take."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from fractions import Fraction
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
+
+from kgaa.types import Array, Forecast, Segment
 
 METRICS = ("moc", "accuracy", "edit", "next_action", "steps", "true_steps")
 
@@ -23,12 +27,25 @@ class Score:
 
 
 @dataclass(frozen=True)
+class VideoScore:
+    """One forecast of the system under test, beside the whole video's truth."""
+
+    video: str
+    alpha: float
+    accuracy: float
+    """The share of the forecast's frames that is right."""
+    truth: tuple[Segment, ...]
+    forecast: tuple[Segment, ...]
+
+
+@dataclass(frozen=True)
 class Evaluation:
     dataset: str
     input: str
     scores: tuple[Score, ...]
     calibration_errors: dict[tuple[str, bool | None], float]
     """For each system that gives a confidence, over all forecast frames of all splits and alphas together."""
+    videos: tuple[VideoScore, ...] = ()
 
     @property
     def systems(self) -> list[tuple[str, bool | None]]:
@@ -89,3 +106,101 @@ class Evaluation:
                 for score in self.scores
             ],
         }
+
+
+class Box(NamedTuple):
+    label: str
+    score: float
+    corners: tuple[float, ...]
+    """Left, top, right and bottom, as shares of the picture."""
+
+
+class KeyFrame(NamedTuple):
+    seconds: float
+    rgb: Array
+    boxes: tuple[Box, ...]
+
+
+class Attention(NamedTuple):
+    """The last layers' attention over the observed windows: the encoder's mean, and then each query's."""
+
+    edges: Array
+    guided: Array
+    """(1 + queries, windows) with R."""
+    plain: Array
+    """The same network with R as the identity."""
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    clip: Path
+    forecast: Forecast
+    seen: tuple[Segment, ...] = ()
+    """The observed steps, as stated or else as the model recognised them."""
+    truth: tuple[Segment, ...] = ()
+    edges: Array = field(default_factory=lambda: np.zeros(0))
+    chances: dict[str, Array] = field(default_factory=dict)
+    """Each action's probability in each stretch of the horizon between ``edges``."""
+    importance: dict[str, float] = field(default_factory=dict)
+    """For each object, the share of that probability which moves when the object is removed."""
+    key_frames: tuple[KeyFrame, ...] = ()
+    attention: Attention | None = None
+    kinds: dict[str, str] = field(default_factory=dict)
+    """Whether each node on the forecast's paths is an object, an affordance or an action."""
+
+    @property
+    def accuracy(self) -> float | None:
+        """The share of the forecast that is right, in the time that the truth covers."""
+        shared = [
+            (min(step.end, true.end) - max(step.start, true.start), step.action == true.action)
+            for step in self.forecast.steps
+            for true in self.truth
+            if step.start < true.end and true.start < step.end
+        ]
+        total = sum(seconds for seconds, _ in shared)
+        return sum(seconds for seconds, right in shared if right) / total if total else None
+
+
+@dataclass(frozen=True)
+class Cut:
+    """Frames ``first`` up to ``last`` of a video, without ``last``, counted at its nominal rate."""
+
+    clip: Path
+    rate: Fraction
+    first: int
+    last: int
+    frames: int
+    """The whole video's."""
+    timecode: str | None
+    """That of its frame 0."""
+
+    @property
+    def start(self) -> float:
+        return round(float(self.first / self.rate), 6)
+
+    @property
+    def end(self) -> float:
+        return round(float(self.last / self.rate), 6)
+
+
+@dataclass(frozen=True)
+class Suggestion(Cut):
+    action: str
+    score: float
+
+
+@dataclass(frozen=True)
+class Ranking:
+    clip: Cut
+    """The part of the clip that was observed."""
+    suggestions: tuple[Suggestion, ...]
+    """Best first."""
+    reason: str | None = None
+    """Why there are none."""
+
+    def to_list(self) -> list[dict[str, Any]]:
+        """The suggestions as ``suggest --json`` prints them."""
+        return [
+            {"clip": str(s.clip), "start": s.start, "end": s.end, "action": s.action, "score": s.score}
+            for s in self.suggestions
+        ]

@@ -1,7 +1,7 @@
 """The values that flow through kgaa. Times are seconds from the clip's start; intervals are half-open."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -14,11 +14,22 @@ Array = NDArray[Any]
 Progress = Callable[[str, int, int], None]
 """Told ``(task, done, total)`` as long work goes on. ``total`` is 0 when it is not known."""
 
+Picture = Callable[[int | None], Array]
+"""A frame that becomes RGB on demand: upright, with square pixels, and with the short side given, if any."""
+
 TIME_TOLERANCE = 0.001
 """Containers round timestamps to milliseconds, so a frame this much after a time counts as on it."""
 
 AGREEMENT_SECONDS = 0.5
 """Two sightings closer than this are one look at the scene, not two."""
+
+
+_FEATURE_COLUMNS = "values", "times", "class_scores"
+_BOX_COLUMNS = "times", "labels", "scores", "boxes"
+
+
+def _by_column(tables: list[Any], names: tuple[str, ...], combine: Callable[..., Array]) -> Any:
+    return replace(tables[0], **{name: combine(*(getattr(each, name) for each in tables)) for name in names})
 
 
 def no_progress(task: str, done: int, total: int) -> None:
@@ -50,6 +61,7 @@ class Recipe:
     preprocessing: str
     rate: float | None = None
     window: float | None = None
+    """The seconds that a row stands for: a window of I3D-R50, or the frame at the centre of Inception's."""
     prompt: tuple[str, ...] = ()
 
     @classmethod
@@ -58,7 +70,8 @@ class Recipe:
 
     def __str__(self) -> str:
         rate = f", {self.rate:g} rows a second" if self.rate else ""
-        return f"{self.model} (weights {self.weights[:8]}, {self.preprocessing}{rate})"
+        weights = f"weights {self.weights[:8]}, " if self.weights else ""
+        return f"{self.model} ({weights}{self.preprocessing}{rate})"
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,11 +81,17 @@ class Features:
     values: Array
     """(T, D) float32."""
     times: Array
-    """(T,) the end of each row's window. A row depends on no frame at or after its time."""
+    """(T,) the end of the time that each row stands for. Only Inception's rows see further, by ten frames."""
     class_scores: Array
     """(T, C) the backbone's probability for each of ``classes``."""
     classes: tuple[str, ...]
     recipe: Recipe
+
+    def first(self, count: int) -> Self:
+        return _by_column([self], _FEATURE_COLUMNS, lambda column: column[:count])
+
+    def then(self, later: Self) -> Self:
+        return _by_column([self, later], _FEATURE_COLUMNS, lambda *columns: np.concatenate(columns))
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +110,13 @@ class Detections:
 
     def __len__(self) -> int:
         return len(self.times)
+
+    def before(self, seconds: float) -> Self:
+        boxes = _by_column([self], _BOX_COLUMNS, lambda column: column[self.times < seconds])
+        return replace(boxes, inspected=self.inspected[self.inspected < seconds])
+
+    def then(self, *later: Self) -> Self:
+        return _by_column([self, *later], (*_BOX_COLUMNS, "inspected"), lambda *parts: np.concatenate(parts))
 
     @cached_property
     def by_frame(self) -> tuple[tuple[str, ...], Array]:
@@ -194,6 +220,21 @@ class Forecast:
             "models": dict(self.models),
             "reason": self.reason,
         }
+
+
+@dataclass(frozen=True)
+class LiveForecast(Forecast):
+    age: float = 0.0
+    """The seconds from the closing of its window until it was ready."""
+
+    @property
+    def starts_in(self) -> list[float]:
+        """The seconds until each step, from when it was ready. 0 is under way."""
+        return [round(max(step.start - self.observed - self.age, 0), 3) for step in self.steps]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The forecast as ``watch --json`` prints it."""
+        return super().to_dict() | {"age": self.age, "starts_in": self.starts_in}
 
 
 @dataclass(frozen=True)

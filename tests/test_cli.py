@@ -6,7 +6,7 @@ import pytest
 import tiny
 
 import kgaa
-from kgaa import console
+from kgaa.cli import console
 
 
 def test_the_three_commands_and_a_second_run_that_computes_nothing(cache, clip, run):

@@ -10,7 +10,7 @@ from kgaa.errors import ModelError, OptionError
 from kgaa.models import openvino_runtime
 from kgaa.models.i3d import i3d_r50
 from kgaa.pipeline import networks
-from kgaa.pipeline.features import WINDOW, window_ends, windows
+from kgaa.pipeline.windows import WINDOW, Windows
 
 
 def stock_features(weights, clip, features):
@@ -22,7 +22,7 @@ def stock_features(weights, clip, features):
         lambda module, inputs, output: pooled.append(output.flatten(1))
     )
     pixels = torch.from_numpy(
-        np.stack(list(windows(clip, np.round(features.times * 1e6).astype(int), "pyav")))
+        np.stack(list(Windows().read(clip, np.round(features.times * 1e6).astype(int), "pyav")))
     )
     with torch.no_grad():
         logits = network((pixels.permute(0, 4, 1, 2, 3) / 255 - 0.45) / 0.225)
@@ -86,7 +86,7 @@ def test_cuda_agrees_with_the_cpu(cache, clip):
 
 def frames_in(clip, until, rate=1 / WINDOW):
     """The frame numbers in each window. The centre crop leaves the bars of bits 3 to 6."""
-    cropped = windows(clip, window_ends(until, rate), "pyav")
+    cropped = Windows().read(clip, Windows(rate).ends(until), "pyav")
     return [
         [sum(1 << bit for bit in range(4) if picture[60, 48 + 43 * bit, 1] > 128) for picture in w]
         for w in cropped

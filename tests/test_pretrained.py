@@ -17,8 +17,9 @@ from test_forecast import DISHES, assert_dish
 import kgaa
 from kgaa.errors import DownloadError
 from kgaa.models.grounding_dino import split_prompts
-from kgaa.pipeline.features import FeatureStage, window_ends, windows
+from kgaa.pipeline.backbones import Backbone
 from kgaa.pipeline.settings import settings_from
+from kgaa.pipeline.windows import Windows
 from kgaa.storage.downloads import hub_folder
 
 
@@ -61,13 +62,13 @@ def test_the_backbone_falls_back_to_the_stand_in_with_one_notice(coffee, server,
 
 
 def test_the_inflated_network_sees_a_still_picture_as_resnet_does(coffee):
-    picture = torch.from_numpy(next(windows(coffee, window_ends(2), "pyav"))[0])
+    picture = torch.from_numpy(next(Windows().read(coffee, Windows().ends(2), "pyav"))[0])
     weights = hub_folder("timm/resnet50.a1_in1k", settings_from().cache) / "model.safetensors"
     resnet = timm.create_model("resnet50.a1_in1k", checkpoint_path=weights).eval()
     mean, deviation = (torch.tensor(resnet.default_cfg[key]) for key in ("mean", "std"))
     with torch.no_grad():
         expected = resnet(((picture / 255 - mean) / deviation).permute(2, 0, 1)[None]).softmax(1)
-        _, scores = FeatureStage(settings_from()).module()(picture.expand(1, 8, -1, -1, -1))
+        _, scores = Backbone(settings_from()).module()(picture.expand(1, 8, -1, -1, -1))
     torch.testing.assert_close(scores, expected, atol=1e-4, rtol=1e-3)
 
 
@@ -90,11 +91,13 @@ def test_the_kitchen_graph_covers_breakfast_and_50salads(data):
 
 
 def test_every_row_of_the_kitchen_clips_agrees_with_plain_fp32(data):
-    module = FeatureStage(settings_from()).module()
+    module = Backbone(settings_from()).module()
     outcomes = list(kgaa.extract_all(data / "kitchen-clips"))
     for outcome in outcomes:
         with torch.no_grad():
-            plain, _ = module(torch.from_numpy(np.stack(list(windows(outcome.path, window_ends(5), "pyav")))))
+            plain, _ = module(
+                torch.from_numpy(np.stack(list(Windows().read(outcome.path, Windows().ends(5), "pyav"))))
+            )
         assert cosines(outcome.value.values, plain.numpy()).min() >= 0.995
     assert len(outcomes) == 25
 

@@ -10,7 +10,7 @@ import kgaa
 from kgaa.errors import ModelError, OptionError
 from kgaa.models import openvino_runtime
 from kgaa.models.dino_layers import DeformableSampler, FusionAttention
-from kgaa.models.runtime import Target, targets, torch_runner
+from kgaa.models.runtime import Target, torch_runner
 from kgaa.pipeline.detection import Detector
 from kgaa.pipeline.networks import Pretrained
 from kgaa.pipeline.settings import settings_from
@@ -28,9 +28,12 @@ class Module(torch.nn.Module):
         return (self.function(self.linear, x),)
 
 
-def pretrained(function, tmp_path, **options):
-    cache = settings_from(cache=tmp_path).cache
-    return Pretrained("the net", str(tmp_path), lambda: (Module(function), []), cache, **options)
+def pretrained(function, tmp_path, tolerance=0, precision="auto", **options):
+    def agree(ours, plain):
+        return abs(ours[0] - plain[0]).max() < tolerance
+
+    settings = settings_from(cache=tmp_path, device="cpu", precision=precision)
+    return Pretrained("the net", str(tmp_path), lambda: (Module(function), []), agree, settings, **options)
 
 
 X = np.random.default_rng(0).random((64, 64), np.float32)
@@ -42,12 +45,43 @@ X = np.random.default_rng(0).random((64, 64), np.float32)
     [(0.1, Target("cpu", "bf16", True)), (1e-5, Target("cpu", "fp32", True)), (-1, Target("cpu", "fp32"))],
 )
 def test_a_trial_keeps_the_fastest_target_that_agrees_and_is_held_once(tmp_path, caplog, tolerance, chosen):
-    model, choices = pretrained(lambda linear, x: linear(x), tmp_path), targets("cpu", "auto")
-    assert model.verdict(choices) is None
-    assert model.trial(choices, X, lambda ours, plain: abs(ours[0] - plain[0]).max() < tolerance) == chosen
-    assert model.verdict(choices) == chosen
-    assert caplog.text.count("strays from plain fp32") == choices.index(chosen)
-    assert model.verdict(targets("cpu", "bf16")) == Target("cpu", "bf16", True)
+    model, later = (pretrained(lambda linear, x: linear(x), tmp_path, tolerance) for _ in range(2))
+    assert model.verdict is None
+    assert model.trial(X) == model.verdict == later.verdict == chosen
+    assert caplog.text.count("strays from plain fp32") == model.targets.index(chosen)
+    assert pretrained(None, tmp_path, precision="bf16").verdict == Target("cpu", "bf16", True)
+
+
+class Convolutions(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        torch.manual_seed(0)
+        self.first, self.second = (
+            torch.nn.Conv3d(3, 16, 3, bias=False),
+            torch.nn.Conv3d(16, 16, 3, bias=False),
+        )
+
+    def forward(self, windows):
+        return (self.second(self.first(windows.permute(0, 4, 1, 2, 3) / 255).relu()),)
+
+
+@needs_bf16
+@pytest.mark.parametrize(("tolerance", "chosen"), [(0.2, "int8"), (0.012, "bf16")])
+def test_int8_is_tried_on_its_dimmest_window_and_never_gets_a_dimmer_one(tmp_path, tolerance, chosen):
+    def error(ours, plain):
+        return np.linalg.norm(ours[0] - plain[0]) / np.linalg.norm(plain[0])
+
+    model = Pretrained(
+        *("the net", str(tmp_path), lambda: (Convolutions(), []), lambda *both: error(*both) < tolerance),
+        settings_from(cache=tmp_path, device="cpu"),
+        quantisable=True,
+    )
+    bright = np.random.default_rng(0).integers(256, size=(1, 5, 32, 32, 3), dtype=np.uint8)
+    int8, dark, plain = model.targets[0], bright // 64, model.plain(model.targets[-1]).run
+    assert model.trial(bright).precision == chosen
+    assert error(model.network(bright, int8).run(bright), plain(bright)) < 0.012
+    assert error(model.network(dark, int8).run(dark), plain(dark)) < 0.012
+    assert error(model.network(bright, int8).run(dark), plain(dark)) > 0.1
 
 
 @needs_bf16

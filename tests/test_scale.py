@@ -69,7 +69,7 @@ def test_several_devices_give_the_cache_of_one(cache, long_videos, monkeypatch):
 
 def test_rows_from_a_gpu_serve_a_cpu(cache, clip, monkeypatch):
     with monkeypatch.context() as elsewhere:
-        elsewhere.setattr("kgaa.pipeline.rows.targets", lambda *_: [runtime.Target("cpu", "fp16")])
+        elsewhere.setattr("kgaa.models.runtime.targets", lambda *_: [runtime.Target("cpu", "fp16")])
         made = kgaa.detect_objects(clip, until=2, precision="fp16")
     (outcome,) = kgaa.detect_all(clip, device="cpu")
     assert outcome.computed == 3 and outcome.value.scores[: len(made)].tolist() == made.scores.tolist()

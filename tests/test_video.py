@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from media import ffmpeg, number_of
 
 import kgaa
-from kgaa.storage.video import sample
+from kgaa.storage.video.sampling import sample
 
 ALL = list(range(90))
 UNEVEN = [n for n in ALL if n < 30 or n % 7 == 5]
@@ -75,7 +75,9 @@ def test_a_trimmed_file_starts_at_its_cut_and_decord_refuses_it(base, tmp_path):
 
 @given(st.lists(st.integers(0, 2999), min_size=1, max_size=8).map(sorted))
 def test_a_sample_is_the_frame_on_screen(base, milliseconds):
-    shown = [number_of(rgb) for rgb in sample(base, [ms / 1000 + 1e-5 for ms in milliseconds], "pyav")]
+    shown = [
+        number_of(each(None)) for each in sample(base, [ms / 1000 + 1e-5 for ms in milliseconds], "pyav")
+    ]
     assert shown == [min((ms + 1) * 30 // 1000, 89) for ms in milliseconds]
 
 

@@ -39,11 +39,19 @@ class KnowledgeGuidedAttention(nn.Module):
 
     def forward(self, asking: Tensor, memory: Tensor, r: Tensor | None, valid: Tensor | None) -> Tensor:
         """``valid`` (B, T) marks the rows of ``memory`` that are not padding. Without R this is FUTR's."""
-        q, k, v = (
-            projected.unflatten(-1, (self.heads, -1)).transpose(1, 2)
-            for projected in (self.query(asking), self.key(memory), self.value(memory))
-        )
-        if r is not None:
-            q = q @ r[:, None]  # (Q R) K^T = Q R K^T, so the fused kernel does the rest
+        q, k = self._queries_and_keys(asking, memory, r)
         mask = None if valid is None else valid[:, None, None]
-        return self.out(scaled_dot_product_attention(q, k, v, mask).transpose(1, 2).flatten(2))
+        attended = scaled_dot_product_attention(q, k, self._by_head(self.value(memory)), mask)
+        return self.out(attended.transpose(1, 2).flatten(2))
+
+    def weights(self, asking: Tensor, memory: Tensor, r: Tensor | None) -> Tensor:
+        """(B, asking, memory) the softmax, which the fused kernel never shows, averaged over the heads."""
+        q, k = self._queries_and_keys(asking, memory, r)
+        return (q @ k.mT / q.shape[-1] ** 0.5).softmax(-1).mean(1)
+
+    def _queries_and_keys(self, asking: Tensor, memory: Tensor, r: Tensor | None) -> tuple[Tensor, Tensor]:
+        q, k = self._by_head(self.query(asking)), self._by_head(self.key(memory))
+        return q if r is None else q @ r[:, None], k  # (Q R) K^T = Q R K^T
+
+    def _by_head(self, x: Tensor) -> Tensor:
+        return x.unflatten(-1, (self.heads, -1)).transpose(1, 2)

@@ -56,7 +56,7 @@ class Decoder:
         conflicts = _UNHEARD_OF * (self.later[among] == 0)
         np.fill_diagonal(conflicts, -_REPEAT * np.log(self.later.diagonal()[contenders].clip(0.01)))
         scores, expected = np.log(gains[:, contenders]), probabilities[:, contenders].sum(axis=0)
-        path = _viterbi(scores, changes, conflicts)
+        path = viterbi(scores, changes, conflicts)
         for _ in range(0 if length_known else _RAISES):
             # With times this unsure, a main step can be second best throughout. Raise it until it shows.
             ticks = np.bincount(path, minlength=len(contenders))
@@ -67,7 +67,7 @@ class Decoder:
             if not starved.any():
                 break
             scores += _RAISE * starved
-            path = _viterbi(scores, changes, conflicts)
+            path = viterbi(scores, changes, conflicts)
         return contenders[path]
 
     def confidence(self, probability: Array) -> Array:
@@ -85,7 +85,7 @@ class Decoder:
         return (ahead[:, None] < _HORIZONS) @ worth
 
 
-def _viterbi(scores: Array, changes: Array, conflicts: Array) -> list[int]:
+def viterbi(scores: Array, changes: Array, conflicts: Array) -> list[int]:
     """The columns that collect the most, less the cost of each change from one to another.
 
     A change also costs the worst of its ``conflicts`` with the columns visited before. Each column keeps the

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from kgaa.models.quantisation import quantise
 from kgaa.privacy import quiet_openvino
 from kgaa.types import Array
 
@@ -69,6 +70,8 @@ def convert(module: "nn.Module", example: Array, precision: str, delicate: bool)
         )
     if delicate and precision == "bf16":
         _halve_products(model)
+    if precision == "int8":
+        quantise(model, _core(), example.shape)
     stream = io.BytesIO()
     _core().compile_model(model, "CPU", _config(precision, delicate)).export_model(stream)
     return np.frombuffer(stream.getbuffer(), np.uint8)

@@ -46,12 +46,13 @@ def devices(device: str) -> list[str]:
     return [choose_device(each.strip()) for each in device.split(",")]
 
 
-def targets(device: str, precision: str) -> list[Target]:
+def targets(device: str, precision: str, quantisable: bool = False) -> list[Target]:
     """The ways to run a network, fastest first. Where there is a choice, the last is plain fp32 torch."""
     device = choose_device(device)
     half = "fp16" if device != "cpu" else "bf16" if openvino_runtime.has_bf16() else "fp32"
     if precision == "auto":
-        fast = [Target(device, each, device == "cpu") for each in (half, "fp32")]
+        precisions = ["int8"] * (quantisable and half == "bf16") + [half, "fp32"]
+        fast = [Target(device, each, device == "cpu") for each in precisions]
         return list(dict.fromkeys([*fast, Target(device, "fp32")]))
     if device == "cpu" and precision not in ("fp32", half):
         raise OptionError(f"this processor cannot run {precision}; use --precision auto or fp32")
@@ -83,7 +84,7 @@ def torch_runner(module: "nn.Module", target: Target) -> Runner:
 
     device = torch.device(target.device)
     module = module.eval().to(device)
-    half = {"fp32": None, "bf16": torch.bfloat16, "fp16": torch.float16}[target.precision]
+    half = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(target.precision)
     lock = threading.Lock()
 
     def run(inputs: Array) -> tuple[Array, ...]:

@@ -26,11 +26,19 @@ log = logging.getLogger("kgaa")
 
 
 def extract_features(
-    path: StrPath, *, until: float | None = None, rate: float | None = None, **options: Unpack[Options]
+    path: StrPath,
+    *,
+    until: float | None = None,
+    rate: float | None = None,
+    fps: float | None = None,
+    **options: Unpack[Options],
 ) -> Features:
-    """I3D features of a video's first ``until`` seconds, ``rate`` rows a second (default: 0.47)."""
+    """I3D features of a video's first ``until`` seconds, ``rate`` rows a second.
+
+    The default is 0.47, or for Inception one for each frame. It reads the video at ``fps``, if that is given.
+    """
     settings = settings_from(**options)
-    stage, video = FeatureStage(settings, rate), settings.cache.video(Path(path))
+    stage, video = FeatureStage(settings, rate, fps), settings.cache.video(Path(path))
     features = stage(video, until)
     settings.cache.mark_seen(video)
     return features
@@ -56,6 +64,7 @@ def extract_all(
     *,
     until: float | None = None,
     rate: float | None = None,
+    fps: float | None = None,
     export: StrPath | None = None,
     shard: str | None = None,
     ray: str | None = None,
@@ -70,7 +79,7 @@ def extract_all(
     videos = _videos(named)
     names = export_names(videos, [path if path.is_dir() else path.parent for path in named]) if export else {}
     tasks = [(path, Path(export, names[path]) if export else None) for path in _shard(videos, shard)]
-    return _each(Job(partial(FeatureStage, rate=rate), settings, until), tasks, ray)
+    return _each(Job(partial(FeatureStage, rate=rate, fps=fps), settings, until), tasks, ray)
 
 
 def detect_all(

@@ -14,11 +14,15 @@ from kgaa.types import Observation
 
 
 class ContextStage:
-    def __init__(self, predictor: Predictor, cache: Cache) -> None:
+    def __init__(self, predictor: Predictor, cache: Cache | None) -> None:
+        """A stream has no cache, since it never meets an observation twice."""
         self._predictor, self._graph, self._cache = predictor, predictor.graph, cache
         self._key = key_of(predictor.checkpoint.digest(), predictor.graph.to_list())
 
     def __call__(self, observation: Observation) -> Context:
+        if self._cache is None:
+            return self._predictor.search(observation)
+
         def search() -> Stored:
             context = self._predictor.search(observation)
             return {name: tensor.numpy() for name, tensor in context._asdict().items()}, {}

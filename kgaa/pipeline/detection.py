@@ -63,7 +63,7 @@ class Detector:
             )
 
         identity = self.recipe.weights, self.recipe.prompt
-        return Pretrained(self.recipe.model, identity, build, self._settings.cache, delicate=True)
+        return Pretrained(self.recipe.model, identity, build, self.agree, self._settings, delicate=True)
 
     def pixels(self, rgb: Array) -> Array:
         """The network's input. Pillow resizes where it can: OpenVINO takes seconds to set that up."""
@@ -170,7 +170,9 @@ class Detector:
             return Preparation(self._processor, resizes), []
 
         name = f"the input of {self.recipe.model}"
-        return Pretrained(name, ("processor", self.recipe.weights, resizes), build, self._settings.cache)
+        return Pretrained(
+            name, ("processor", self.recipe.weights, resizes), build, np.allclose, self._settings
+        )
 
 
 def _resized(rgb: Array, size: Sequence[int], resample: int) -> Array:

@@ -1,24 +1,18 @@
-"""From a clip to a forecast: runs the stages that the model needs, then the model."""
+"""The forecast stage: from all that is known at one instant to the steps that follow."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import pairwise
-from pathlib import Path
-from typing import Unpack
+from typing import NamedTuple
 
 from kgaa.errors import OptionError
-from kgaa.knowledge.files import GraphSource, load_graph
 from kgaa.knowledge.names import is_background
+from kgaa.models.graph_search import Context
 from kgaa.pipeline.context import ContextStage
-from kgaa.pipeline.predictor import Predictor
-from kgaa.pipeline.rows import observed_until
-from kgaa.pipeline.settings import Options, StrPath, check_range, settings_from
-from kgaa.pipeline.sources import Sources, is_feature_file, rows_until
-from kgaa.pipeline.statements import Steps, stated_objects, stated_steps
-from kgaa.storage.checkpoint import load_checkpoint
-from kgaa.storage.files import shipped
-from kgaa.types import Detections, Features, Forecast, Observation, Segment, Step, Video
+from kgaa.pipeline.predictor import Future, Predictor
+from kgaa.pipeline.settings import check_range
+from kgaa.storage.cache import Cache
+from kgaa.types import Detections, Features, Forecast, Observation, Segment, Step
 
 DEFAULT_BETA = 0.5
 
@@ -43,131 +37,73 @@ class Reach:
         return self.horizon or min((self.beta or DEFAULT_BETA) * length, length - observed)
 
 
-def load(
-    model: StrPath | None = None,
-    *,
-    graph: GraphSource = None,
-    every_frame: bool = False,
-    threshold: float | None = None,
-    **options: Unpack[Options],
-) -> "Forecaster":
-    """The starter model, or the one that ``kgaa train`` wrote to the folder ``model``."""
-    return Forecaster(model, graph, every_frame, threshold, **options)
+class Evidence(NamedTuple):
+    now: float
+    features: Features | None = None
+    """After the model's first pass."""
+    detections: Detections | None = None
+    objects: Sequence[str] = ()
+    steps: Sequence[Segment] = ()
 
 
-class Forecaster:
-    """A trained model with its stages. Keep it to forecast many clips; it is made by ``kgaa.load``."""
+class Outlook(NamedTuple):
+    """A forecast with its workings. Where there was nothing to go on, it has no future."""
 
-    def __init__(
-        self,
-        model: StrPath | None,
-        graph: GraphSource,
-        every_frame: bool,
-        threshold: float | None,
-        **options: Unpack[Options],
-    ) -> None:
-        self._settings = settings_from(**options)
-        folder = Path(model) if model else shipped("starter")
-        self.name = folder.resolve().name
-        self.checkpoint = checkpoint = load_checkpoint(folder)
-        self.graph = checkpoint.graph if graph is None else load_graph(graph)
-        self.predictor = Predictor(checkpoint, self.graph, str(folder))
-        self._sources = Sources(
-            self._settings, self.graph, checkpoint.recipes, every_frame=every_frame, threshold=threshold
-        )
-        self._reads_pictures = checkpoint.input in ("features", "sightings")
-        self._reads_objects = checkpoint.input == "sightings" or "objects" in checkpoint.recipes
+    forecast: Forecast
+    evidence: Evidence
+    observation: Observation
+    context: Context | None = None
+    future: Future | None = None
 
-    @cached_property
-    def _context(self) -> ContextStage:
-        return ContextStage(self.predictor, self._settings.cache)
 
-    def anticipate(
-        self,
-        clip: StrPath,
-        *,
-        beta: float | None = None,
-        alpha: float | None = None,
-        horizon: float | None = None,
-        until: float | None = None,
-        objects: str | Iterable[str] | None = None,
-        observed: Steps = None,
-        fps: float | None = None,
-    ) -> Forecast:
-        """The steps that follow the clip's first ``until`` seconds (default: all of it).
+class ForecastStage:
+    def __init__(self, predictor: Predictor, name: str, cache: Cache | None) -> None:
+        self.predictor, self._name = predictor, name
+        self._context = ContextStage(predictor, cache) if predictor.network.size.knowledge else None
 
-        ``beta`` (default 0.5) is the share of the whole activity to forecast, and ``alpha`` the share that
-        has been observed, if that is known. ``horizon`` asks in seconds instead. ``objects`` are known to
-        be there, and ``observed`` is a steps file or a list of ``(action, start, end)``. ``fps`` is the rate
-        of a steps file that counts frames. For a model that was trained on feature files, ``clip`` may be
-        such a file.
-        """
-        reach = Reach(beta, alpha, horizon)
-        check_range("fps", fps, 1000)
-        names, steps = (
-            stated_objects(objects, self.graph),
-            stated_steps(observed, Path(clip), self.graph, fps),
-        )
-        if names and not self._reads_objects:
-            raise OptionError(
-                f"{self.name} was trained without objects and cannot use --objects; leave it out"
-            )
-        now, features, detections = self._look(Path(clip), until)
-        steps = [step for step in steps if step.start < now]
-        self._check_known(steps)
-        models = {"forecast": self.name, "about": self.checkpoint.about}
-        for role, seen in {"features": features, "detector": detections}.items():
+    def __call__(self, evidence: Evidence, reach: Reach) -> Outlook:
+        checkpoint, now = self.predictor.checkpoint, evidence.now
+        models = {"forecast": self._name, "about": checkpoint.about}
+        for role, seen in {"features": evidence.features, "detector": evidence.detections}.items():
             if seen is not None:
                 models[role] = seen.recipe.model
 
-        features = features and self.predictor.first_pass(features)
-        observation = self.predictor.observer.observe(now, features, detections, names, steps)
-        stated = any(not is_background(step.action) for step in steps)
-        if observation.objects or stated or self.checkpoint.input == "features":
-            return replace(self.forecast(observation, reach), models=models)
-        ahead = reach.seconds(now, now / alpha) if alpha else horizon or 0.0
-        return Forecast(now, round(ahead, 3), models=models, reason=_why_not(detections))
+        observation = self.predictor.observer.observe(*evidence)
+        stated = any(not is_background(step.action) for step in evidence.steps)
+        if not (observation.objects or stated or checkpoint.input == "features"):
+            ahead = reach.seconds(now, now / reach.alpha) if reach.alpha else reach.horizon or 0.0
+            nothing = Forecast(now, round(ahead, 3), models=models, reason=_why_not(evidence.detections))
+            return Outlook(nothing, evidence, observation)
 
-    def _look(self, clip: Path, until: float | None) -> tuple[float, Features | None, Detections | None]:
-        """Where the observation ends, and what the model needs of the clip up to there."""
-        if is_feature_file(clip) and self.checkpoint.input == "features":
-            if self._reads_objects:
-                raise OptionError(f"{clip}: {self.name} also looks for objects; give the video itself")
-            features = self._sources.feature_file(clip)
-            now = observed_until(Video(clip, "", float(features.times[-1]), None, ()), until)
-            return now, rows_until(features, now, clip), None
-        return (
-            observed_until(self._settings.cache.video(clip), until),
-            self._sources.features(clip, until) if self._reads_pictures else None,
-            self._sources.detections(clip, until) if self._reads_objects else None,
-        )
-
-    def _check_known(self, steps: list[Segment]) -> None:
-        """A step that is in the graph but was in no training video means little to the model."""
-        known = {self.graph.find(label) for label in self.checkpoint.labels}
-        for action in dict.fromkeys(step.action for step in steps if not is_background(step.action)):
-            if self.graph.index(action) not in known:
-                raise OptionError(f"--observed: {self.name} was not trained on {action}; leave that step out")
-
-    def forecast(self, observation: Observation, reach: Reach) -> Forecast:
-        """The model's answer to an observation."""
-        now = float(observation.times[-1])
-        context = self._context(observation) if self.predictor.network.size.knowledge else None
+        context = self._context(observation) if self._context else None
         future = self.predictor.future(observation, now / reach.alpha if reach.alpha else None, context)
         horizon = max(round(reach.seconds(now, future.length), 3), 0.001)
-        last = round(now + horizon, 6)
-        steps = future.steps(last)
-        ends = [step.end for step in steps]
-        if is_background(steps[-1].action) and ends[-1] > future.length - 0.001:
-            ends[-1] = last  # idleness goes on past the end
-        bounds = [now, *(last if end > last - 0.001 else max(round(end, 3), now) for end in ends)]
-        shown = tuple(
-            Step(step.action, start, end, round(step.confidence, 3))
-            for step, (start, end) in zip(steps, pairwise(bounds), strict=True)
-            if start < end
+        forecast = Forecast(
+            now,
+            horizon,
+            _shown(future, now, horizon),
+            observation.objects,
+            models=models,
+            length=future.length,
         )
-        paths = () if context is None else self._context.paths(context)
-        return Forecast(now, horizon, shown, observation.objects, paths, length=future.length)
+        if self._context and context is not None:
+            forecast = replace(forecast, paths=self._context.paths(context))
+        return Outlook(forecast, evidence, observation, context, future)
+
+
+def _shown(future: Future, now: float, horizon: float) -> tuple[Step, ...]:
+    """The steps within the horizon, to the millisecond."""
+    last = round(now + horizon, 6)
+    steps = future.steps(last)
+    ends = [step.end for step in steps]
+    if is_background(steps[-1].action) and ends[-1] > future.length - 0.001:
+        ends[-1] = last  # idleness goes on past the end
+    bounds = [now, *(last if end > last - 0.001 else max(round(end, 3), now) for end in ends)]
+    return tuple(
+        Step(step.action, start, end, round(step.confidence, 3))
+        for step, (start, end) in zip(steps, pairwise(bounds), strict=True)
+        if start < end
+    )
 
 
 def _why_not(detections: Detections | None) -> str:

@@ -7,12 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from kgaa.errors import VideoError
-from kgaa.pipeline.settings import StrPath, check_range, settings_from
-from kgaa.storage.video import all_frames, sample
-from kgaa.storage.video_index import index_of
+from kgaa.pipeline.settings import MAX_FPS, StrPath, check_range, settings_from
+from kgaa.storage.video.index import index_of
+from kgaa.storage.video.sampling import all_frames, sample
 from kgaa.types import TIME_TOLERANCE, Array
-
-MAX_FPS = 1000
 
 
 def read_frames(
@@ -27,10 +25,11 @@ def read_frames(
     file, decoder = Path(path), settings_from(decoder=decoder).decoder
     index = index_of(file)
     if fps is None:
-        yield from all_frames(file, decoder)
+        with closing(all_frames(file, decoder)) as frames:
+            yield from ((seconds, picture(None)) for seconds, picture in frames)
     else:
         times = (np.arange(max(1, (index.duration - TIME_TOLERANCE) * fps)) / fps).tolist()
         with closing(sample(file, times, decoder)) as pictures:
-            yield from zip(times, pictures, strict=True)
+            yield from zip(times, (picture(None) for picture in pictures), strict=True)
     if index.damage:
         raise VideoError(f"{file}: {index.damage} at {index.duration:.1f} s; export it again")

@@ -1,17 +1,18 @@
 """Getting a pretrained network ready to run: converted once, in the fastest precision that is right."""
 
 import logging
+import threading
 from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kgaa.errors import KgaaError, cause
-from kgaa.models import openvino_runtime, runtime
+from kgaa.models import openvino_runtime, quantisation, runtime
 from kgaa.models.runtime import Target
-from kgaa.storage.cache import Cache
+from kgaa.pipeline.settings import Settings
 from kgaa.storage.files import key_of
 from kgaa.storage.hdf5 import Stored, read_arrays, read_or_compute
 from kgaa.types import Array
@@ -26,6 +27,7 @@ _CONVERSION_VERSION = 2
 _KEPT_IN_MEMORY = 4
 
 _loaded: OrderedDict[str, "Network"] = OrderedDict()
+_loading = threading.RLock()
 
 
 @dataclass(frozen=True)
@@ -41,56 +43,81 @@ class Pretrained:
     """All that the module's output depends on, as JSON values."""
     build: Callable[[], tuple["nn.Module", list[str]]]
     """The module and its class names. It is called only if no converted copy is at hand."""
-    cache: Cache
+    agree: Callable[[Any, Any], bool]
+    """Whether outputs are as good as those of plain fp32."""
+    settings: Settings
     delicate: bool = False
+    """Only its matrix products may be in half precision."""
+    quantisable: bool = False
+    """It reads windows of RGB bytes with convolutions, which may be in int8."""
+
+    @cached_property
+    def targets(self) -> list[Target]:
+        return runtime.targets(self.settings.device, self.settings.precision, self.quantisable)
 
     def network(self, example: Array, target: Target) -> Network:
-        """A network for inputs like ``example``."""
+        """A network for ``example``, and for others of its shape unless the target is int8."""
+        if target.precision == "int8" and not quantisation.is_detailed(example):
+            target = replace(target, precision="bf16")
         build = openvino_runtime.build() if target.converted else None
         key = key_of(_CONVERSION_VERSION, self.identity, build and example.shape, asdict(target), build)
-        network = _loaded.pop(key, None)
-        if network is None and build:
-            network = self._converted(self.cache.keyed_file("models", key), example, target.precision)
-        elif network is None and target.converted:
-            log.warning("OpenVINO is not installed, so %s runs on plain torch, which is slower.", self.name)
-        _loaded[key] = network = network or self.plain(target)
-        while len(_loaded) > _KEPT_IN_MEMORY:
-            _loaded.popitem(last=False)
+        with _loading:
+            network = _loaded.pop(key, None)
+            if network is None and build:
+                network = self._converted(self._file(key), example, target.precision)
+            elif network is None and target.converted:
+                log.warning(
+                    "OpenVINO is not installed, so %s runs on plain torch, which is slower.", self.name
+                )
+            _loaded[key] = network = network or self.plain(target)
+            while len(_loaded) > _KEPT_IN_MEMORY:
+                _loaded.popitem(last=False)
         return network
 
     def plain(self, target: Target) -> Network:
         module, labels = self.build()
         return Network(runtime.torch_runner(module, target), labels)
 
-    def verdict(self, targets: list[Target]) -> Target | None:
-        """Which of the targets to use, if that needs no trial or the trial has been held on this machine."""
-        if len(targets) == 1 or runtime.machine(targets[0].device) is None:
-            return targets[0]
-        stored = read_arrays(self._verdict_file(targets))
-        return targets[stored[1]["chosen"]] if stored else None
+    @cached_property
+    def verdict(self) -> Target | None:
+        """Which target to use, if that needs no trial or the trial has been held on this machine."""
+        if len(self.targets) == 1 or runtime.machine(self.targets[0].device) is None:
+            return self.targets[0]
+        stored = read_arrays(self._verdict_file())
+        return self.targets[stored[1]["chosen"]] if stored else None
 
-    def trial(self, targets: list[Target], example: Array, agree: Callable[[Any, Any], bool]) -> Target:
-        """The first of the targets whose outputs ``agree`` with those of the last, which is plain fp32."""
+    def trial(self, example: Array) -> Target:
+        """The first target that agrees with the last, which is plain fp32. It becomes the verdict."""
 
         def judge() -> Stored:
-            *fast, reference = targets
+            *fast, reference = self.targets
             once = replace(self, build=cache(self.build))
-            expected = once.plain(reference).run(example)
+            plain = once.plain(reference).run
+            expected = plain(example)
             for number, target in enumerate(fast):
-                if agree(once.network(example, target).run(example), expected):
+                int8 = target.precision == "int8"
+                cases = [(example, expected)]
+                cases += [(hard, plain(hard)) for hard in (quantisation.hardest(example) if int8 else ())]
+                if all(self.agree(once.network(case, target).run(case), right) for case, right in cases):
                     return {}, {"chosen": number}
-                log.warning(
+                log.log(
+                    logging.INFO if int8 else logging.WARNING,
                     "In %s, %s strays from plain fp32 here, so it will run more slowly.",
-                    target.precision,
-                    self.name,
+                    *(target.precision, self.name),
                 )
             return {}, {"chosen": len(fast)}
 
-        return targets[read_or_compute(self._verdict_file(targets), judge)[1]["chosen"]]
+        with _loading:
+            chosen = self.verdict or self.targets[read_or_compute(self._verdict_file(), judge)[1]["chosen"]]
+            vars(self)["verdict"] = chosen
+        return chosen
 
-    def _verdict_file(self, targets: list[Target]) -> Path:
-        machine = runtime.machine(targets[0].device)
-        return self.cache.keyed_file("models", key_of(_CONVERSION_VERSION, self.identity, machine))
+    def _file(self, key: str) -> Path:
+        return self.settings.cache.keyed_file("models", key)
+
+    def _verdict_file(self) -> Path:
+        machine, precisions = runtime.machine(self.targets[0].device), [t.precision for t in self.targets]
+        return self._file(key_of(_CONVERSION_VERSION, self.identity, machine, precisions))
 
     def _converted(self, path: Path, example: Array, precision: str) -> Network | None:
         def convert() -> Stored:

@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
-from functools import partial
+from itertools import chain, count
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +26,10 @@ _OUTSIDE_BLOCKS = (2, 4)
 def grid(until: float) -> Array:
     """The seconds that are inspected before ``until``: 0, 1, 2, 3, 4, 6, and then every fourth."""
     return _before(np.append(_GRID_START[:-1], np.arange(_GRID_START[-1], until, _GRID_STEP)), until)
+
+
+def endless_grid() -> Iterator[int]:
+    return chain(_GRID_START[:-1], count(_GRID_START[-1], _GRID_STEP))
 
 
 def _before(seconds: Array, until: float) -> Array:
@@ -62,13 +66,13 @@ class ObjectStage:
 
     def __call__(self, video: Video, until: float | None = None) -> Detections:
         end = observed_until(video, until)
-        trial, frames = (
-            partial(self._trial, video.path, grid(end)),
-            "every frame" if self._every_frame else "grid",
-        )
-        rows = rows_of(
-            "objects", video, self.recipe, self._settings, self._detector.model, trial, frames=frames
-        )
+
+        def example() -> Array:
+            return self._detector.pixels(max(self._pictures(video.path, trial_times(grid(end))), key=np.std))
+
+        frames = "every frame" if self._every_frame else "grid"
+        with self._blaming(video.path):
+            rows = rows_of("objects", video, self.recipe, self._detector.model, example, frames=frames)
         seconds = _frame_times(rows) if self._every_frame else grid(video.duration)
         schedule = seconds if self._every_frame else np.setdiff1d(seconds, _OUTSIDE_BLOCKS)
         wanted = microseconds(_before(seconds, end))
@@ -76,18 +80,26 @@ class ObjectStage:
         self.computed += computed
         return self._read(columns, labels, wanted / SECOND)
 
-    def _trial(self, path: Path, seconds: Array, targets: list[Target]) -> Target:
-        pixels = self._detector.pixels(max(self._pictures(path, trial_times(seconds)), key=np.std))
-        with self._blaming(path):
-            return self._detector.model.trial(targets, pixels, self._detector.agree)
+    @property
+    def awaits_trial(self) -> bool:
+        return self._detector.model.verdict is None
+
+    def look(self, rgb: Array, seconds: float, source: str) -> Detections:
+        """One frame of a stream, without the cache."""
+        model = self._detector.model
+        with self._blaming(source):
+            target = model.verdict or model.trial(self._detector.pixels(rgb))
+        row, labels = self._row(source, rgb, target)
+        return self._read({name: column[None] for name, column in row.items()}, labels, np.array([seconds]))
 
     def _pictures(self, path: Path, seconds: Array) -> Generator[Array, None, None]:
-        from kgaa.storage.video import sample
+        from kgaa.storage.video.sampling import sample
 
-        return sample(path, seconds, self._settings.decoder)
+        with closing(sample(path, seconds, self._settings.decoder)) as pictures:
+            yield from (picture(None) for picture in pictures)
 
     @contextmanager
-    def _blaming(self, path: Path) -> Iterator[None]:
+    def _blaming(self, path: Path | str) -> Iterator[None]:
         try:
             yield
         except RuntimeError as error:  # Grounding DINO fails on pictures that are too narrow
@@ -97,16 +109,18 @@ class ObjectStage:
 
     def _rows(self, path: Path, times: Array, target: Target) -> Generator[tuple[Row, list[str]], None, None]:
         with closing(ahead(self._pictures(path, times / SECOND), 2)) as pictures:
-            for rgb in pictures:
-                pixels = self._detector.pixels(rgb)
-                network = self._detector.model.network(pixels, target)
-                with self._blaming(path):
-                    outputs = network.run(pixels)
-                if any(np.isnan(output).any() for output in outputs):
-                    raise ModelError(
-                        f"{path}: {self.recipe.model} gave NaN; check its weights or use --precision fp32"
-                    )
-                yield self._detector.row(outputs, *rgb.shape[:2]), network.labels
+            yield from (self._row(path, rgb, target) for rgb in pictures)
+
+    def _row(self, path: Path | str, rgb: Array, target: Target) -> tuple[Row, list[str]]:
+        pixels = self._detector.pixels(rgb)
+        network = self._detector.model.network(pixels, target)
+        with self._blaming(path):
+            outputs = network.run(pixels)
+        if any(np.isnan(output).any() for output in outputs):
+            raise ModelError(
+                f"{path}: {self.recipe.model} gave NaN; check its weights or use --precision fp32"
+            )
+        return self._detector.row(outputs, *rgb.shape[:2]), network.labels
 
     def _read(self, columns: Row, labels: list[str], inspected: Array) -> Detections:
         """The stored boxes that pass the threshold and are objects of the graph."""
@@ -123,7 +137,7 @@ class ObjectStage:
 
 def _frame_times(rows: Rows) -> Array:
     def scan() -> Stored:
-        from kgaa.storage.video_index import index_of
+        from kgaa.storage.video.index import index_of
 
         return {"microseconds": np.unique(microseconds(index_of(rows.video.path).times))}, dict(rows.about)
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -75,8 +76,7 @@ class Observer:
         seeds = np.zeros(len(self._graph) + 1, np.float32)
 
         if features is not None and features.classes:
-            classes, to_nodes = self._class_nodes(features.classes)
-            scores = features.class_scores[:, classes].astype(np.float32) @ to_nodes
+            scores = self.node_scores(features)
             bounds = np.concatenate([[0], features.times[:-1], [until]])
             if not self._reads_values:
                 values += self._trust * overlaps(edges, bounds[:-1], bounds[1:]) @ scores
@@ -110,6 +110,28 @@ class Observer:
             newest = (np.searchsorted(features.times, edges[1:] + 1e-6) - 1).clip(0)
             rows = np.asarray(features.values[newest], np.float32)
         return Observation(edges[1:], rows, seeds[:-1], tuple(dict.fromkeys([*objects, *confirmed])))
+
+    def node_scores(self, features: Features) -> Array:
+        """(T, nodes + 1) the class scores, read through the graph's aliases. The last column stays empty."""
+        classes, to_nodes = self._class_nodes(features.classes)
+        return features.class_scores[:, classes].astype(np.float32) @ to_nodes
+
+    def without(self, observation: Observation, name: str) -> Observation:
+        """The same observation, had nothing shown or stated this object."""
+        node = self._graph.index(name)
+        values = observation.values if self._reads_values else observation.values * (self._columns != node)
+        seeds = observation.seeds * (np.arange(len(self._graph)) != node)
+        return replace(observation, values=values, seeds=seeds)
+
+    def essentials(self, features: Features) -> Features:
+        """Only what ``observe`` reads of them, for a stream to keep."""
+        classes = self._class_nodes(features.classes)[0]
+        return replace(
+            features,
+            values=features.values[:, : None if self._reads_values else 0].copy(),
+            class_scores=features.class_scores[:, classes],
+            classes=tuple(features.classes[number] for number in classes),
+        )
 
     def _edges(self, until: float) -> Array:
         if self._size.rate is None:

@@ -27,6 +27,8 @@ class Future:
 
     actions: list[str]
     chances: Array
+    probabilities: Array
+    """(stretches, classes) of every action. What is missing from 1 is that the activity is over."""
     bounds: Array
     length: float
     """The whole activity's, as given or else as estimated."""
@@ -78,8 +80,12 @@ class Predictor:
         if self._recogniser is None:
             return features
         labels = self.checkpoint.labels
-        scores = recognised_scores(self._recogniser.logits(features.values), len(labels))
-        return replace(features, class_scores=scores, classes=recognised_names(labels, self.checkpoint.graph))
+        # In fp64 a row's scores do not depend on how many rows there are, so a stream gets a clip's.
+        logits = (features.values @ self._recogniser.weight.astype(float) + self._recogniser.bias).astype(
+            np.float32
+        )
+        names = recognised_names(labels, self.checkpoint.graph)
+        return replace(features, class_scores=recognised_scores(logits, len(labels)), classes=names)
 
     def search(self, observation: Observation) -> Context:
         return self.network.search(Batch.of([observation]), self._tensors)
@@ -99,18 +105,19 @@ class Predictor:
         length = now + float(np.median(left))
 
         if network.size.dense_width:
-            path, chances = self._dense_steps(batch, context, prediction, left)
+            path, probabilities = self._dense_steps(batch, context, prediction, left)
             ends = np.arange(1, TICKS + 1) / TICKS
         else:
-            path, chances, ends = _queried_steps(prediction)
-        reach = min(length - now, network.size.span * length)
+            path, probabilities, ends = _queried_steps(prediction)
+        bounds = now + min(length - now, network.size.span * length) * np.append(0, ends)
         actions = [self.checkpoint.labels[action] for action in path.tolist()]
-        return Future(actions, chances, now + reach * np.append(0, ends), length, self.decoder)
+        chances = probabilities[np.arange(len(path)), path]
+        return Future(actions, chances, probabilities, bounds, length, self.decoder)
 
     def _dense_steps(
         self, batch: Batch, context: Context | None, prediction: Prediction, left: Array
     ) -> tuple[Array, Array]:
-        """The class at each tick and its probability. ``left`` has the equally likely times remaining.
+        """The class at each tick and all probabilities. ``left`` has the equally likely times remaining.
 
         The steps are those for the middle one, since a blend of futures would end several times. Their
         probabilities allow for all.
@@ -122,14 +129,15 @@ class Predictor:
             bins = logits[0].softmax(0).T.numpy()
             futures.append(interpolated(bins, _BIN_CENTRES, times / seconds) * (times < seconds)[:, None])
         path = self.decoder.path(futures[middle], now / (now + left[middle]), length_known=len(left) == 1)
-        return path, np.mean(futures, axis=0)[np.arange(TICKS), path]
+        return path, np.mean(futures, axis=0)
 
 
 def _queried_steps(prediction: Prediction) -> tuple[Array, Array, Array]:
-    """FUTR's decoding: each query's action up to the first NONE, its probability, and where it ends."""
+    """FUTR's decoding: each query's action up to the first NONE, all probabilities, and where it ends."""
     probabilities = prediction.actions[0].softmax(1)
     probabilities[0, -1] = 0  # there is at least one step
-    chances, actions = probabilities.max(1)
+    actions = probabilities.argmax(1)
     before_none = (actions == probabilities.shape[1] - 1).cumsum(0) == 0
     ends = prediction.shares(before_none[None])[0].double().cumsum(0)
-    return actions[before_none].numpy(), chances[before_none].numpy(), (ends / ends[-1])[before_none].numpy()
+    actions, probabilities, ends = (each[before_none] for each in (actions, probabilities, ends / ends[-1]))
+    return actions.numpy(), probabilities[:, :-1].numpy(), ends.numpy()

@@ -1,16 +1,17 @@
 """What the feature and object stages share: the observed span, the precision, and the missing rows."""
 
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing, nullcontext
 from dataclasses import asdict, dataclass
-from itertools import islice
+from functools import cached_property
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from kgaa.errors import ModelError, OptionError, VideoError
-from kgaa.models.runtime import Target, targets
+from kgaa.models.runtime import Target
 from kgaa.pipeline.networks import Pretrained
 from kgaa.pipeline.settings import Settings, check_range
 from kgaa.storage.blocks import Blocks, Row
@@ -22,6 +23,7 @@ Compute = Callable[[Path, Array, Target], Generator[tuple[Row, list[str]], None,
 
 SECOND = 1_000_000
 _ROUNDING_SECONDS = 0.05
+_BLANK_LEVELS = 5
 
 
 def microseconds(seconds: Any) -> Array:
@@ -47,6 +49,11 @@ def trial_times(times: Array) -> Array:
     return np.unique(times[np.linspace(0, min(len(times), 16) - 1, 3).astype(int)])
 
 
+def is_blank(pixels: Array) -> bool:
+    """A camera that is waking up gives pictures on which a trial would show nothing."""
+    return bool(pixels[..., :3].std() < _BLANK_LEVELS)
+
+
 @dataclass(frozen=True)
 class Rows:
     """One video's rows in one stage. ``target`` makes those that are missing."""
@@ -58,7 +65,7 @@ class Rows:
     settings: Settings
     target: Target
 
-    @property
+    @cached_property
     def folder(self) -> Path:
         return self.settings.cache.blocks_folder(self.stage, self.about, self.video)
 
@@ -92,32 +99,32 @@ class Rows:
 
 
 def rows_of(
-    stage: str,
-    video: Video,
-    recipe: Recipe,
-    settings: Settings,
-    model: Pretrained,
-    trial: Callable[[list[Target]], Target],
-    **options: str,
+    stage: str, video: Video, recipe: Recipe, model: Pretrained, example: Callable[[], Array], **options: str
 ) -> Rows:
     """The rows to use: those of this machine's fastest target, unless the video was begun in another.
 
-    Rows in fp32, or in a half precision that only another machine runs, are kept and completed in fp32.
+    Such rows are kept and completed in fp32, except in a precision that has not passed this machine's trial.
+    ``example`` gives the network's input, should the trial be due.
     """
+    settings, choices = model.settings, model.targets
     about = {"recipe": asdict(recipe), "decoder": settings.decoder, **options}
     about |= {"treatment": video.treatment} if video.treatment else {}
 
     def rows(target: Target, precision: str | None = None) -> Rows:
         return Rows(stage, video, about | {"precision": precision or target.precision}, settings, target)
 
-    choices = targets(settings.device, settings.precision)
-    verdict = model.verdict(choices)
-    begun = [rows(verdict)] if verdict else []
-    if settings.precision == "auto":
-        exact = next(target for target in [verdict, *choices] if target and target.precision == "fp32")
-        begun += [
-            rows(exact, each)
-            for each in ("fp32", "fp16", "bf16")
-            if each == "fp32" or each != choices[0].precision
-        ]
-    return next((each for each in begun if each.folder.is_dir()), None) or rows(verdict or trial(choices))
+    def begun(verdict: Target | None) -> Iterator[Rows]:
+        if verdict:
+            yield rows(verdict)
+        if settings.precision == "auto":
+            exact = next(target for target in [verdict, *choices] if target and target.precision == "fp32")
+            doubted = {each.precision for each in takewhile(lambda each: each != verdict, choices)} - {"fp32"}
+            yield from (rows(exact, each) for each in ("fp32", "fp16", "bf16", "int8") if each not in doubted)
+
+    def existing() -> Rows | None:
+        return next((each for each in begun(model.verdict) if each.folder.is_dir()), None)
+
+    if found := existing():
+        return found
+    target = model.verdict or model.trial(example())
+    return existing() or rows(target)

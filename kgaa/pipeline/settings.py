@@ -15,9 +15,10 @@ from kgaa.types import Progress, no_progress
 
 StrPath = str | PathLike[str]
 
+MAX_FPS = 1000
 CHOICES = {
     "precision": ("auto", "fp32", "bf16", "fp16"),
-    "backbone": ("i3d-r50", "i3d-r50-imagenet"),
+    "backbone": ("i3d-r50", "i3d-r50-imagenet", "i3d-inception", "i3d-inception-two-stream"),
     "decoder": ("pyav", "decord"),
 }
 

@@ -24,16 +24,19 @@ def stated_objects(objects: str | Iterable[str] | None, graph: KnowledgeGraph) -
 
 
 def stated_steps(
-    observed: Steps, video: Path, graph: KnowledgeGraph, fps: float | None = None
+    observed: Steps, video: Path, graph: KnowledgeGraph, fps: float | None = None, option: str = "observed"
 ) -> list[Segment]:
-    """The steps of a steps file, or of ``(action, start, end)`` values, in order of time."""
+    """The steps of a steps file, or of ``(action, start, end)`` values, in order of time.
+
+    The ``truth`` may also have actions that the graph lacks.
+    """
     if isinstance(observed, str | PathLike):
         given = [(note.where, note.step) for note in read_steps(Path(observed), video, fps)]
         if not given:
-            raise DataError(f"{observed}: it lists no steps; add some, or leave out --observed")
+            raise DataError(f"{observed}: it lists no steps; add some, or leave out --{option}")
     else:
         values = (step if isinstance(step, Segment) else Segment(*step) for step in observed or ())
-        given = [(f"observed[{number}]", step) for number, step in enumerate(values)]
+        given = [(f"{option}[{number}]", step) for number, step in enumerate(values)]
 
     named = []
     for where, step in given:
@@ -44,7 +47,9 @@ def stated_steps(
         try:
             named.append((where, Segment(_name(step.action, "action", graph), step.start, step.end)))
         except LookupError as error:
-            raise DataError(f"{where}: {error}") from None
+            if option != "truth":
+                raise DataError(f"{where}: {error}") from None
+            named.append((where, step))
     return in_order(named)
 
 

@@ -23,6 +23,8 @@ from kgaa.privacy import quiet_ray
 Task = tuple[Path, Path | None]
 """A video, and where to export its features."""
 
+DIED = "a worker died, perhaps for lack of memory"
+
 _AHEAD = 8
 """Videos handed out for each worker, so that one long video does not leave the others idle."""
 _MOST_CORES = 4
@@ -52,15 +54,12 @@ def spread(
 
 @contextmanager
 def on_devices(job: Job, devices: list[str]) -> Iterator[Pool]:
-    import loky  # unlike multiprocessing, it does not run the caller's script again
+    import loky
 
     free = loky.backend.get_context().SimpleQueue()
     for device in devices:
         free.put(device)
-    executor, job = (
-        loky.ProcessPoolExecutor(len(devices), initializer=_take, initargs=(free,)),
-        job.for_workers(),
-    )
+    executor, job = processes(len(devices), _take, free), job.for_workers()
 
     def submit(path: Path, export: Path | None) -> Callable[[], Outcome[Any]]:
         return executor.submit(_on_own_device, job, path, export).result
@@ -68,7 +67,7 @@ def on_devices(job: Job, devices: list[str]) -> Iterator[Pool]:
     try:
         yield Pool(submit, len(devices))
     except BrokenExecutor as error:
-        raise KgaaError("a worker died, perhaps for lack of memory; run again to go on from there") from error
+        raise KgaaError(f"{DIED}; run again to go on from there") from error
     finally:
         executor.shutdown(kill_workers=True)
 
@@ -76,6 +75,16 @@ def on_devices(job: Job, devices: list[str]) -> Iterator[Pool]:
 def _take(free: Any) -> None:
     global _device
     _device = free.get()
+
+
+def processes(count: int, prepare: Callable[[Any], None], argument: Any) -> Any:
+    """An executor whose processes each call ``prepare`` first, and end with this one."""
+    import loky  # unlike multiprocessing, it does not run the caller's script again
+
+    return loky.ProcessPoolExecutor(count, initializer=_start, initargs=(prepare, argument))
+
+
+def _start(prepare: Callable[[Any], None], argument: Any) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the caller hears Ctrl-C too, and ends the workers
 
     def follow(parent: int) -> None:
@@ -85,6 +94,7 @@ def _take(free: Any) -> None:
         os._exit(1)
 
     threading.Thread(target=follow, args=(os.getppid(),), daemon=True).start()
+    prepare(argument)
 
 
 def _on_own_device(job: Job, path: Path, export: Path | None) -> Outcome[Any]:

@@ -4,8 +4,8 @@ import textwrap
 from collections.abc import Sequence
 
 from kgaa.knowledge.names import is_background
-from kgaa.results import Evaluation
-from kgaa.types import CacheUsage, Detections, Features, Forecast
+from kgaa.results import Evaluation, Ranking
+from kgaa.types import CacheUsage, Detections, Features, Forecast, LiveForecast
 
 _WIDTH = 100
 _MOST_PATHS = 8
@@ -18,38 +18,61 @@ _METRICS = {
 _LENGTHS = {True: "given", False: "not given", None: ""}
 
 
-def forecast_text(forecast: Forecast) -> str:
+def forecast_text(forecast: Forecast, accuracy: float | None = None) -> str:
     if forecast.steps:
-        whole = f", of about {_clock(forecast.length)} in all" if forecast.length else ""
+        whole = f", of about {clock(forecast.length)} in all" if forecast.length else ""
         rows = [
             (
                 f"{step.action} (idle)" if is_background(step.action) else step.action,
-                _clock(step.start),
-                _clock(step.end),
+                clock(step.start),
+                clock(step.end),
                 f"{step.confidence:.0%}",
             )
             for step in forecast.steps
         ]
         lines = [
-            f"Observed {_clock(forecast.observed)}{whole}. The next {_clock(forecast.horizon)}:",
+            f"Observed {clock(forecast.observed)}{whole}. The next {clock(forecast.horizon)}:",
             "",
             _table([("Step", "Start", "End", "Confidence"), *rows], text_columns=1),
             "",
             _field("Objects", ", ".join(forecast.objects) or "none"),
         ]
-        leading = {path[:-1] for path in forecast.paths}
-        chains = [" -> ".join(path) for path in forecast.paths if path not in leading]
+        if accuracy is not None:
+            lines.insert(-1, _field("Truth", f"{accuracy:.0%} of the forecast is right"))
+        chains = chains_of(forecast)
         more = [f"and {len(chains) - _MOST_PATHS} more (--json has all)"] if chains[_MOST_PATHS:] else []
         shown = [*chains[:_MOST_PATHS], *more] or ["none stands out"]
         lines += [_field("" if i else "Concepts", chain) for i, chain in enumerate(shown)]
     else:
-        lines = [f"Observed {_clock(forecast.observed)}. No forecast: {forecast.reason}.", ""]
+        lines = [f"Observed {clock(forecast.observed)}. No forecast: {forecast.reason}.", ""]
     names = (forecast.models.get(role) for role in ("forecast", "features", "detector"))
     lines += [
         _field("Models", ", ".join(filter(None, names))),
         _field("Note", forecast.models.get("about", "")),
     ]
     return "\n".join(lines)
+
+
+def chains_of(forecast: Forecast) -> list[str]:
+    """The paths through the graph that no other one extends."""
+    leading = {path[:-1] for path in forecast.paths}
+    return [" -> ".join(path) for path in forecast.paths if path not in leading]
+
+
+def live_text(forecast: LiveForecast) -> str:
+    steps = (
+        f"{step.action} {f'in {wait:.1f} s' if wait else 'now'} ({step.confidence:.0%})"
+        for step, wait in zip(forecast.steps, forecast.starts_in, strict=True)
+    )
+    said = ", ".join(steps) or f"no forecast: {forecast.reason}"
+    return f"{clock(forecast.observed)}  age {forecast.age:.2f} s  {said}"
+
+
+def ranking_text(ranking: Ranking) -> str:
+    rows = [
+        (str(s.clip), s.action, clock(s.start), clock(s.end), f"{s.score:.3f}") for s in ranking.suggestions
+    ]
+    return _table([("Clip", "Action", "In", "Out", "Score"), *rows], text_columns=2)
 
 
 def evaluation_text(evaluation: Evaluation) -> str:
@@ -117,7 +140,7 @@ def _work(computed: int, total: int) -> str:
     return "cached" if not computed else "computed" if computed == total else f"{computed} computed"
 
 
-def _clock(seconds: float) -> str:
+def clock(seconds: float) -> str:
     minutes, tenths = divmod(round(seconds * 10), 600)
     return f"{minutes}:{tenths / 10:04.1f}"
 

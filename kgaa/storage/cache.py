@@ -33,7 +33,7 @@ class Cache:
         """A video's hash and length. The file is read only if it has changed."""
 
         def examine() -> dict[str, Any]:
-            from kgaa.storage.video_index import index_of
+            from kgaa.storage.video.index import index_of
 
             index = index_of(path)
             learnt = {"duration": index.duration, "damage": index.damage, "treatment": index.treatment}

@@ -28,9 +28,20 @@ class Checkpoint:
     input: str
     """What the encoder was trained on: ``features``, ``labels``, ``noisy-labels`` or ``sightings``."""
     recipes: dict[str, Recipe]
-    """The recipes of ``features`` and ``objects``, if the model needs them to be just so."""
+    """The recipes of ``features`` and ``objects``, if the model needs them to be just so.
+
+    A model of the public feature files also has ``features from video``.
+    """
     about: str
     training: dict[str, Any]
+
+    @property
+    def reads_pictures(self) -> bool:
+        return self.input in ("features", "sightings")
+
+    @property
+    def reads_objects(self) -> bool:
+        return self.input == "sightings" or "objects" in self.recipes
 
     def description(self) -> dict[str, Any]:
         """What ``model.json`` holds."""

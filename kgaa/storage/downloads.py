@@ -1,5 +1,6 @@
 """Fetching pretrained weights from their publishers, or from a mirror that the user names."""
 
+import hashlib
 import json
 import os
 import re
@@ -33,8 +34,10 @@ def mirrored(url: str) -> str:
     return f"{mirror.rstrip('/')}/{url.rpartition('/')[2]}" if mirror else url
 
 
-def download(url: str, store: Cache, check: Callable[[BinaryIO], object], progress: Progress) -> Path:
-    """A publisher's file, downloaded once. It is kept only if it came whole and ``check`` accepts it."""
+def download(
+    url: str, store: Cache, check: Callable[[BinaryIO], object], progress: Progress, sha256: str | None = None
+) -> Path:
+    """A publisher's file, downloaded once. It is kept if it is whole, has its hash and passes ``check``."""
     name = url.rpartition("/")[2]
     path = store.root / "downloads" / key_of(url) / name
     if path.is_file():
@@ -50,6 +53,9 @@ def download(url: str, store: Cache, check: Callable[[BinaryIO], object], progre
                 raise DownloadError("the download was cut off")
             if zipfile.is_zipfile(file) and zipfile.ZipFile(file).testzip():
                 raise DownloadError("the download fails its own checksums")
+            file.seek(0)
+            if sha256 and hashlib.sha256(file.read()).hexdigest() != sha256:
+                raise DownloadError("it does not match its published hash")
             file.seek(0)
             check(file)
         except (OSError, HTTPException, ValueError, zipfile.BadZipFile, KgaaError) as error:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from kgaa.knowledge.drafting import unlinked
 from kgaa.knowledge.graph import KnowledgeGraph
+from kgaa.pipeline.foreign import FROM_VIDEO, may_be_public
 from kgaa.pipeline.settings import Settings
 from kgaa.pipeline.sources import Sources
 from kgaa.training.data.dataset import Timeline, labels_of
@@ -45,9 +46,15 @@ def gather(timelines: list[Timeline], fps: float, plan: Plan, settings: Settings
     if kind != "features":
         return Material(kind, labels, graph)
 
-    footage = Footage(Sources(settings, graph, {}, rate=plan.rate), settings.cache, fps)
+    footage = Footage(Sources(settings, graph, {}, rate=plan.rate, fps=fps), settings.cache, fps)
     objects = any(timeline.video for timeline in timelines) and bool(graph.of_kind("object"))
     footage.check(timelines, objects)
+    recipes = footage.sources.recipes
+    if timelines[0].features and FROM_VIDEO not in recipes and may_be_public(recipes["features"]):
+        log.info(
+            "If these are the public I3D features, --backbone i3d-inception-two-stream makes a model that "
+            "also reads raw video, and --backbone i3d-inception one that needs no optical flow."
+        )
     first_pass = train_first_pass(timelines, footage.features, labels, graph, settings.progress)
     log.info(
         "The first pass recognises %.0f %% of the rows of videos that it has not seen.",
@@ -57,4 +64,4 @@ def gather(timelines: list[Timeline], fps: float, plan: Plan, settings: Settings
     for timeline in timelines if objects else ():
         detections[timeline.name] = footage.detections(timeline)
         settings.progress("objects", len(detections), len(timelines))
-    return Material(kind, labels, graph, first_pass, footage.features, detections, footage.sources.recipes)
+    return Material(kind, labels, graph, first_pass, footage.features, detections, recipes)

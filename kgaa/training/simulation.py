@@ -13,10 +13,10 @@ from torchvision.models.detection import FasterRCNN_ResNet50_FPN_Weights
 from kgaa.knowledge.graph import KnowledgeGraph
 from kgaa.knowledge.names import is_background
 from kgaa.models.i3d import IMAGENET_CLASSES, KINETICS_CLASSES
-from kgaa.pipeline.features import window_ends
 from kgaa.pipeline.objects import grid
 from kgaa.pipeline.observation import Sightings
 from kgaa.pipeline.rows import SECOND
+from kgaa.pipeline.windows import Windows
 from kgaa.training.corruption import state_steps
 from kgaa.types import Array, Detections, Features, Recipe, Segment
 
@@ -71,7 +71,7 @@ class Simulator:
             current = np.searchsorted([segment.end for segment in segments[:-1]], times, "right")
             return np.stack([self._handled[segment.action] for segment in segments])[current] & shown
 
-        ends, inspected = window_ends(until) / SECOND, grid(until)
+        ends, inspected = Windows().ends(until) / SECOND, grid(until)
         features = self._classify(ends, in_hand(ends - 1e-3), lying, rng)
         return Sightings(features, self._detect(inspected, in_hand(inspected), lying, rng), objects, steps)
 

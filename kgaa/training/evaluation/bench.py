@@ -8,7 +8,7 @@ from kgaa.knowledge.graph import KnowledgeGraph
 from kgaa.pipeline.predictor import Predictor
 from kgaa.pipeline.settings import Settings
 from kgaa.pipeline.sources import Sources
-from kgaa.results import Score
+from kgaa.results import Score, VideoScore
 from kgaa.storage.checkpoint import Checkpoint
 from kgaa.training.data.dataset import Dataset, Spellings, Split, labels_of
 from kgaa.training.data.footage import Footage
@@ -31,6 +31,7 @@ class Bench:
     settings: Settings
     input: str = ""
     scores: list[Score] = field(default_factory=list)
+    videos: list[VideoScore] = field(default_factory=list)
     bins: dict[tuple[str, bool | None], Array] = field(default_factory=dict)
 
     def questions(self, split: Split) -> dict[float, list[Question]]:
@@ -103,6 +104,8 @@ class Bench:
                         )
                 self.settings.progress(f"alpha {alpha:g}", done, len(questions))
             truths = [question.truth for question in questions]
+            if tested := answers.get((MODEL, True)) or answers.get((PREDICTIONS, None)):
+                self.videos += map(systems.video_score, questions, tested)
             self.scores += [
                 Score(name, length_given, number, alpha, beta, measure(truths, given_answers, alpha, beta))
                 for (name, length_given), given_answers in answers.items()
@@ -120,5 +123,5 @@ class Bench:
         sources = Sources(self.settings, checkpoint.graph, checkpoint.recipes)
         footage = Footage(sources, self.settings.cache, self.data.fps)
         if checkpoint.input == "features":
-            footage.check(split.test, "objects" in checkpoint.recipes)
+            footage.check(split.test, checkpoint.reads_objects)
         return Predictor(checkpoint), footage

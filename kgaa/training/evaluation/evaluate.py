@@ -97,7 +97,7 @@ def evaluate(
         for number in numbers:
             bench.score(number, split_of(data, number), {}, theirs)
     errors = {system: calibration_error(bins) for system, bins in bench.bins.items()}
-    return Evaluation(str(dataset), bench.input, tuple(bench.scores), errors)
+    return Evaluation(str(dataset), bench.input, tuple(bench.scores), errors, tuple(bench.videos))
 
 
 def _split_for(checkpoint: Checkpoint, data: Dataset) -> int | None:

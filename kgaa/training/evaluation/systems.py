@@ -12,6 +12,7 @@ from kgaa.knowledge.graph import KnowledgeGraph
 from kgaa.knowledge.names import fold
 from kgaa.models.decoding import TICKS
 from kgaa.pipeline.predictor import Predictor
+from kgaa.results import VideoScore
 from kgaa.storage.files import writing
 from kgaa.training.calibration import decoder_of
 from kgaa.training.data.dataset import Spellings, Timeline, labels_of
@@ -83,7 +84,7 @@ def look(
         shown = [step for step in steps if predictor.graph.find(step.action) in known]
         return predictor.observer.observe(until, steps=shown), steps[-1].action
     features = predictor.first_pass(footage.features(timeline, until))
-    detections = footage.detections(timeline, until) if "objects" in checkpoint.recipes else None
+    detections = footage.detections(timeline, until) if checkpoint.reads_objects else None
     recent = features.class_scores[
         features.times > features.times[-1] - _LAST_SECONDS, : len(checkpoint.labels)
     ]
@@ -106,6 +107,16 @@ def model_answer(
     places = np.searchsorted([step.end for step in steps[:-1]], question.future)
     actions = np.array([spellings.known.get(fold(step.action), step.action) for step in steps], object)
     return Answer(actions[places], np.array([step.confidence for step in steps])[places])
+
+
+def video_score(question: Question, answer: Answer) -> VideoScore:
+    truth = question.truth[observed_frames(len(question.truth), question.alpha) :][: len(answer.actions)]
+    actions = answer.actions[: len(truth)]
+    bounds = np.flatnonzero(np.concatenate([[True], actions[1:] != actions[:-1], [True]]))
+    times = (question.until + bounds / question.fps).tolist()
+    steps = tuple(map(Segment, actions[bounds[:-1]], times, times[1:]))
+    accuracy = float(np.mean(actions == truth))
+    return VideoScore(question.timeline.name, question.alpha, accuracy, question.timeline.segments, steps)
 
 
 def repeated(action: str, question: Question) -> Answer:

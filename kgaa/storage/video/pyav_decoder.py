@@ -6,7 +6,7 @@ from pathlib import Path
 import av
 
 from kgaa.errors import VideoError
-from kgaa.storage.video_index import VideoIndex, frames_of, open_video
+from kgaa.storage.video.index import VideoIndex, frames_of, open_video
 
 Decoded = Generator[tuple[float, av.VideoFrame], None, None]
 

@@ -9,8 +9,8 @@ import av
 import numpy as np
 
 from kgaa.errors import OptionError, VideoError
-from kgaa.storage.pyav_decoder import Decoded, decode_with_pyav
-from kgaa.storage.video_index import VideoIndex
+from kgaa.storage.video.index import VideoIndex
+from kgaa.storage.video.pyav_decoder import Decoded, decode_with_pyav
 from kgaa.types import Array
 
 _RUN_BYTES = 200_000_000

@@ -61,6 +61,9 @@ class Console(logging.Handler):
             bar.close()
 
 
+terminal = Console()
+
+
 @contextmanager
 def prompt_interrupt() -> Iterator[None]:
     """Ctrl-C ends the process within a second, even inside a long call into a library.

@@ -4,14 +4,15 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from fractions import Fraction
+from functools import partial
 
 import av
 import numpy as np
 from av.filter import Graph
 from av.video.reformatter import VideoReformatter
 
-from kgaa.storage.video_index import Shape, is_hdr
-from kgaa.types import Array
+from kgaa.storage.video.index import Shape, is_hdr
+from kgaa.types import Array, Picture
 
 _KEPT_GRAPHS = 4
 
@@ -22,28 +23,31 @@ _idle: dict[tuple[object, ...], Graph] = {}
 class Painter:
     """Converts colour and scales in one pass. A frame of another size is stretched to the first's."""
 
-    def __init__(self, shape: Shape, short_side: int | None) -> None:
-        scale = short_side / min(shape.width, shape.height) if short_side else 1
+    def __init__(self, shape: Shape) -> None:
         self._shape = shape
-        self._size = round(shape.width * scale), round(shape.height * scale)
         self._reformatter = VideoReformatter()
 
-    def rgb(self, frame: av.VideoFrame) -> Array:
+    def picture(self, frame: av.VideoFrame) -> Picture:
+        return partial(self.rgb, frame)
+
+    def rgb(self, frame: av.VideoFrame, short_side: int | None = None) -> Array:
+        scale = short_side / min(self._shape.width, self._shape.height) if short_side else 1
+        size = round(self._shape.width * scale), round(self._shape.height * scale)
         if frame.interlaced_frame or is_hdr(frame) or self._shape.tilt:
-            with self._filters(frame) as graph:
+            with self._filters(frame, size) as graph:
                 graph.vpush(frame)
                 converted = graph.vpull()
         else:
-            converted = self._reformatter.reformat(frame, *self._size, format="rgb24", threads=1)
+            converted = self._reformatter.reformat(frame, *size, format="rgb24", threads=1)
         return np.ascontiguousarray(self._shape.turn(converted.to_ndarray()))
 
     @contextmanager
-    def _filters(self, frame: av.VideoFrame) -> Iterator[Graph]:
+    def _filters(self, frame: av.VideoFrame, size: tuple[int, int]) -> Iterator[Graph]:
         to_sdr = ":out_transfer=bt709:out_primaries=bt709" if is_hdr(frame) else ""
         steps = (
             # One field is one moment. A deinterlacer would read the next frame, which may be after --until.
             *([("field", "top")] if frame.interlaced_frame else []),
-            ("scale", f"{self._size[0]}:{self._size[1]}:flags=bilinear{to_sdr}"),
+            ("scale", f"{size[0]}:{size[1]}:flags=bilinear{to_sdr}"),
             ("format", "rgb24"),
             *([("rotate", str(math.radians(self._shape.tilt)))] if self._shape.tilt else []),
         )

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import lru_cache
 from pathlib import Path
 
@@ -75,6 +76,10 @@ class VideoIndex:
     """Whether the stream may hold B-frames."""
     treatment: str
     """What is done to this video's pictures that plain decoding would not do. Mostly nothing."""
+    frame_rate: Fraction
+    """The nominal one, at which an editing program counts the frames."""
+    timecode: str | None
+    """The first frame's, if the file states it."""
 
 
 def is_hdr(frame: av.VideoFrame) -> bool:
@@ -94,19 +99,23 @@ def open_video(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
         with av.open(f"file:{path.absolute()}", container_options=options) as file:
             if file.format.name in _LISTS_OF_FILES or file.format.name.endswith("_pipe"):
                 raise VideoError(f"{path}: this is a playlist or a still picture; give a video file")
-            moving = [
-                each for each in file.streams.video if not each.disposition & each.disposition.attached_pic
-            ]
-            stream = max(moving, key=_rank, default=None)
-            if stream is None:
-                raise VideoError(f"{path}: the file has no video stream; give a video file")
-            if stream.codec_context is None:
-                raise VideoError(f"{path}: there is no decoder for its codec; convert it to H.264")
-            yield file, stream
+            yield file, main_stream(file, path)
     except av.FFmpegError as error:
         raise VideoError(
             f"{path}: damaged or not a video ({cause(error)}); copy or export it again"
         ) from error
+
+
+def main_stream(file: InputContainer, name: Path | str) -> VideoStream:
+    moving = [each for each in file.streams.video if not each.disposition & each.disposition.attached_pic]
+    stream = max(moving, key=_rank, default=None)
+    if stream is None:
+        raise VideoError(f"{name}: it has no video stream; give a video file")
+    if stream.codec_context is None:
+        raise VideoError(f"{name}: there is no decoder for its codec; convert it to H.264")
+    if max(stream.codec_context.width, stream.codec_context.height) > MAX_SIDE:
+        raise VideoError(f"{name}: its picture is over the limit of {MAX_SIDE} pixels a side; shrink it")
+    return stream
 
 
 def _rank(stream: VideoStream) -> int:
@@ -129,18 +138,15 @@ def index_of(path: Path) -> VideoIndex:
 @lru_cache(maxsize=4)
 def _index_of(path: Path, _signature: object) -> VideoIndex:
     with open_video(path) as (file, stream):
-        if max(stream.codec_context.width, stream.codec_context.height) > MAX_SIDE:
-            raise VideoError(f"{path}: its picture is over the limit of {MAX_SIDE} pixels a side; shrink it")
         _check_length(path, float((stream.duration or 0) * (stream.time_base or 0)))
         first = next(frames_of(file, stream), None)
         if first is None:
             raise VideoError(f"{path}: no frame can be decoded; copy or export it again")
-        shape = _shape(first, float(stream.sample_aspect_ratio or 1))
-        if not 1 / MAX_ASPECT <= shape.width / shape.height <= MAX_ASPECT:
-            raise VideoError(
-                f"{path}: its picture is thinner than the limit of {MAX_ASPECT}:1; crop or pad it"
-            )
+        shape = shape_of(first, float(stream.sample_aspect_ratio or 1), path)
         container, reordered = _container(file), stream.codec_context.has_b_frames
+        rate = _frame_rate(stream)
+        tags = [stream.metadata, file.metadata, *(each.metadata for each in file.streams)]
+        timecode = next((v for each in tags for k, v in each.items() if k.lower() == "timecode"), None)
         treatments = {
             "HDR": is_hdr(first),
             "interlaced": first.interlaced_frame,
@@ -173,6 +179,8 @@ def _index_of(path: Path, _signature: object) -> VideoIndex:
         container,
         reordered,
         ", ".join(name for name, applies in treatments.items() if applies),
+        rate,
+        timecode,
     )
 
 
@@ -184,7 +192,7 @@ def _check_length(path: Path, seconds: float) -> None:
 def _scan(file: InputContainer, stream: VideoStream) -> tuple[Array, str | None]:
     """Each sound packet's (timestamp, length, hidden), and why the packets ended early, if they did."""
     tick = float(stream.time_base or 0)
-    usual_length = 1 / float(stream.guessed_rate or 25)
+    usual_length = 1 / float(_frame_rate(stream))
     rows: list[tuple[float, float, bool]] = []
     reached, clock, damage = 0.0, -np.inf, None
     try:
@@ -216,16 +224,23 @@ def _scan(file: InputContainer, stream: VideoStream) -> tuple[Array, str | None]
     return np.array(rows, np.float64), damage
 
 
+def _frame_rate(stream: VideoStream) -> Fraction:
+    rate = stream.guessed_rate
+    return Fraction(rate.numerator, rate.denominator) if rate else Fraction(25)
+
+
 def _container(file: InputContainer) -> str:
     return file.format.name.split(",")[0]
 
 
-def _shape(frame: av.VideoFrame, pixel_aspect: float) -> Shape:
+def shape_of(frame: av.VideoFrame, pixel_aspect: float, name: Path | str) -> Shape:
     matrix = frame.side_data.get("DISPLAYMATRIX")
     a, b, _, c, d = (1, 0, 0, 0, 1) if matrix is None else np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
     transpose = abs(b) > abs(a)
     across, down = (c, b) if transpose else (a, d)
     width = min(max(round(frame.width * pixel_aspect), 1), MAX_SIDE)
+    if not 1 / MAX_ASPECT <= width / frame.height <= MAX_ASPECT:
+        raise VideoError(f"{name}: its picture is thinner than the limit of {MAX_ASPECT}:1; crop or pad it")
     degrees = math.degrees(math.atan2(b, a))
     if 1 < degrees % 90 < 89 and a * d > b * c:
         return Shape(width, frame.height, False, False, False, degrees)

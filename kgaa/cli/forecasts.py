@@ -1,0 +1,152 @@
+"""``kgaa anticipate``, ``kgaa suggest`` and ``kgaa watch``."""
+
+import json
+from contextlib import closing
+from typing import Any
+
+import click
+
+import kgaa
+from kgaa.cli.console import terminal
+from kgaa.cli.options import (
+    RUNNING,
+    check_spared,
+    every_frame_option,
+    graph_option,
+    json_option,
+    output_option,
+    shared,
+    threshold_option,
+    until_option,
+)
+from kgaa.reports.files import FORECASTS, PAGES, PICTURES, TIMELINES
+
+_FOR_LOADING = "model", "graph", "threshold", "every_frame", "backbone", "weights", "detector", *RUNNING
+
+beta_option = click.option(
+    "--beta", type=float, help="The share of the whole activity to forecast. Default: 0.5."
+)
+horizon_option = click.option(
+    "--horizon", type=float, metavar="SECONDS", help="How far to forecast, in place of --beta."
+)
+observed_option = click.option(
+    "--observed", metavar="STEPS.csv", help="The steps so far: start, end and action."
+)
+fps_option = click.option(
+    "--fps", type=float, help="The rate at which a steps file counts frames, if it does."
+)
+
+
+def model_options(command: Any) -> Any:
+    options = [
+        click.option("--model", metavar="DIR", help="A model from `kgaa train`. Default: the starter model."),
+        click.option("--objects", multiple=True, metavar="A,B", help="Objects that you know are there."),
+        graph_option,
+        threshold_option,
+        json_option,
+        shared("backbone", "weights", "detector", *RUNNING),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def _load(options: dict[str, Any]) -> "kgaa.Forecaster":
+    """Takes the model's options out, and leaves the question's."""
+    return kgaa.load(
+        progress=terminal.progress, **{name: options.pop(name) for name in _FOR_LOADING if name in options}
+    )
+
+
+@click.command()
+@click.argument("clip")
+@beta_option
+@click.option(
+    "--alpha", type=float, help="The share of it that was observed. Default: the model estimates it."
+)
+@horizon_option
+@until_option
+@observed_option
+@click.option("--truth", metavar="STEPS.csv", help="What really happened, to set beside the forecast.")
+@fps_option
+@output_option("--plot", PICTURES, "Draw the timeline")
+@output_option("--report", PAGES, "Write a page that shows why")
+@output_option("--export", FORECASTS, "Write the steps")
+@every_frame_option
+@model_options
+def anticipate(
+    clip: str,
+    as_json: bool,
+    truth: str | None,
+    plot: str | None,
+    report: str | None,
+    export: str | None,
+    **options: Any,
+) -> None:
+    """Forecast the steps that follow a clip."""
+    from kgaa.reports.text import forecast_text
+
+    check_spared(export, truth, options["observed"])
+    model = _load(options)
+    why = model.explain(clip, truth=truth, **options) if truth or plot or report else None
+    forecast = why.forecast if why else model.anticipate(clip, **options)
+    terminal.print(
+        json.dumps(forecast.to_dict()) if as_json else forecast_text(forecast, why.accuracy if why else None)
+    )
+    if why and plot:
+        kgaa.plot_forecast(why, plot)
+    if why and report:
+        kgaa.write_report(why, report)
+    if export:
+        kgaa.export_forecast(forecast, export)
+
+
+@click.command()
+@click.argument("clip")
+@click.option("--library", required=True, metavar="DIR", help="The footage to choose from.")
+@click.option("--surprise", is_flag=True, help="Rank what could follow but is not expected.")
+@click.option("--top", type=int, default=10, metavar="N", help="How many to give. Default: 10.")
+@output_option("--export", TIMELINES, "Write the clip and the suggestions as a timeline")
+@until_option
+@observed_option
+@fps_option
+@model_options
+def suggest(clip: str, as_json: bool, export: str | None, **options: Any) -> None:
+    """Rank stretches of a library's videos by how well they continue a clip."""
+    from kgaa.reports.text import ranking_text
+
+    ranking = _load(options).suggest(clip, **options)
+    if ranking.reason:
+        terminal.print(f"No suggestions: {ranking.reason}.", err=as_json)
+    if as_json or ranking.suggestions:
+        terminal.print(json.dumps(ranking.to_list()) if as_json else ranking_text(ranking))
+    if export:
+        kgaa.export_timeline(ranking, export)
+
+
+@click.command(context_settings={"allow_extra_args": True})
+@click.argument("source", envvar="KGAA_SOURCE")
+@beta_option
+@horizon_option
+@click.option(
+    "--timeout", default=10.0, metavar="SECONDS", help="Open a silent stream again after this. Default: 10."
+)
+@click.option(
+    "--patience", default=60.0, metavar="SECONDS", help="Give it up after this; inf is never. Default: 60."
+)
+@model_options
+def watch(source: str, as_json: bool, **options: Any) -> None:
+    """Forecast as each window of a camera, a stream or a file closes.
+
+    SOURCE is a camera's number or device, an address such as rtsp://HOST/PATH, or a file. Set KGAA_SOURCE in
+    its place to keep a password out of the list of processes.
+    """
+    from kgaa.reports.text import live_text
+
+    if click.get_current_context().args:  # click's own message would quote them, password and all
+        raise click.UsageError("give one SOURCE, in quotes if it has spaces")
+    with closing(_load(options).watch(source, **options)) as forecasts:
+        for number, forecast in enumerate(forecasts):
+            if not number and not as_json:
+                terminal.print(forecast.models["about"], err=True)
+            terminal.print(json.dumps(forecast.to_dict()) if as_json else live_text(forecast))

@@ -1,0 +1,1 @@
+"""Forecasts from frames as they come, without the cache."""

@@ -1,0 +1,112 @@
+"""Ranks the stretches of a library's videos by how well they continue a clip."""
+
+import heapq
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from kgaa.errors import OptionError, VideoError
+from kgaa.knowledge.names import is_background
+from kgaa.models.decoding import Decoder
+from kgaa.pipeline.forecast import Outlook
+from kgaa.pipeline.predictor import Predictor
+from kgaa.pipeline.recognition import Stretch, stretches
+from kgaa.pipeline.sources import Sources
+from kgaa.results import Cut, Ranking, Suggestion
+from kgaa.storage.folders import videos_in
+from kgaa.storage.video.index import index_of
+from kgaa.types import Array
+
+log = logging.getLogger("kgaa")
+
+_LEAST_SCORE = 0.001
+_AS_LIKELY = 0.5
+"""A stretch may be taken for any action that it shows at least this surely, against its likeliest."""
+
+
+def library_videos(folder: Path) -> list[Path]:
+    if not (videos := videos_in(folder)):
+        raise OptionError(f"{folder}: this is not a folder with videos; check --library")
+    return videos
+
+
+def rank(
+    clip: Path,
+    outlook: Outlook,
+    videos: list[Path],
+    predictor: Predictor,
+    sources: Sources,
+    surprise: bool,
+    top: int,
+) -> Ranking:
+    """A score is the chance that a stretch shows its action, times that action's worth as the next."""
+    observed, labels = _cut(clip, 0, outlook.forecast.observed), predictor.checkpoint.labels
+    if outlook.future is None:
+        return Ranking(observed, (), outlook.forecast.reason)
+    if predictor.checkpoint.input != "features":
+        log.warning(
+            "This model tells steps by their objects alone; one trained on your videos ranks far better."
+        )
+    idle = np.array(list(map(is_background, labels)))
+    worth = _worth(outlook.future.probabilities, idle, predictor.decoder, surprise)
+
+    def scored() -> Iterator[tuple[float, str, Path, Stretch]]:
+        for path, stretch in _library(videos, clip, predictor, sources):
+            scores = stretch.chances * worth * (stretch.chances >= _AS_LIKELY * stretch.chances.max())
+            if scores.max() >= _LEAST_SCORE:
+                yield float(scores.max()), labels[scores.argmax()], path, stretch
+
+    suggestions = tuple(
+        Suggestion(**vars(_cut(path, stretch.start, stretch.end)), action=action, score=round(score, 4))
+        for score, action, path, stretch in heapq.nlargest(top, scored(), key=lambda each: each[0])
+    )
+    return Ranking(
+        observed, suggestions, None if suggestions else "no video of the library shows a step that fits"
+    )
+
+
+def _worth(probabilities: Array, idle: Array, decoder: Decoder, surprise: bool) -> Array:
+    """Each action's chance of being the next. For a ``surprise``, of coming at all, unless it is expected.
+
+    Whenever the step under way loses probability, the others share that in proportion to their own.
+    """
+    current = probabilities[0].argmax()
+    others = probabilities * ~idle * (np.arange(len(idle)) != current)
+    left = others.sum(axis=1)
+    following = np.diff(np.maximum.accumulate(left), prepend=0) @ (others / (left[:, None] + 1e-9))
+    following /= following.sum() + 1e-9
+    if not surprise:
+        return following
+    plausible = np.maximum(others.max(axis=0), decoder.later[current] * others.any(axis=0))
+    return plausible * (1 - following / (following.max() + 1e-9))
+
+
+def _library(
+    videos: list[Path], clip: Path, predictor: Predictor, sources: Sources
+) -> Iterator[tuple[Path, Stretch]]:
+    """Each video once, however many copies there are, and never the clip itself."""
+    settings = sources.settings
+    known, by_objects = {settings.cache.video(clip).digest}, predictor.checkpoint.input != "features"
+    stage = sources.feature_stage(clip)
+    for done, path in enumerate(videos):
+        settings.progress("videos", done, len(videos))
+        try:
+            video = settings.cache.video(path)
+            if video.digest not in known:
+                known.add(video.digest)
+                features = predictor.first_pass(stage(video))
+                detections = sources.detections(path) if by_objects else None
+                yield from ((path, stretch) for stretch in stretches(predictor, features, detections))
+        except VideoError as error:
+            log.warning("Passing over %s.", error)
+    settings.progress("videos", len(videos), len(videos))
+
+
+def _cut(path: Path, start: float, end: float) -> Cut:
+    index = index_of(path)
+    first, last, frames = (round(seconds * index.frame_rate) for seconds in (start, end, index.duration))
+    frames = max(frames, 1)
+    first = min(first, frames - 1)
+    return Cut(path, index.frame_rate, first, max(min(last, frames), first + 1), frames, index.timecode)

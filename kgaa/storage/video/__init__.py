@@ -1,0 +1,1 @@
+"""Decoding: files, cameras and streams. Only this package knows PyAV and decord."""

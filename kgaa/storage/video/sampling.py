@@ -1,0 +1,34 @@
+"""Sampling a video by time. Frames are decoded in order, and only the wanted ones become RGB."""
+
+from collections.abc import Generator, Iterable
+from contextlib import closing
+from pathlib import Path
+
+from kgaa.storage.video.decord_decoder import decode_with_decord
+from kgaa.storage.video.index import index_of
+from kgaa.storage.video.painting import Painter
+from kgaa.storage.video.pyav_decoder import decode_with_pyav
+from kgaa.types import TIME_TOLERANCE, Picture
+
+DECODERS = {"pyav": decode_with_pyav, "decord": decode_with_decord}
+
+
+def all_frames(path: Path, decoder: str) -> Generator[tuple[float, Picture], None, None]:
+    """Every frame with its time."""
+    index = index_of(path)
+    painter = Painter(index.shape)
+    with closing(DECODERS[decoder](path, index)) as frames:
+        for seconds, frame in frames:
+            yield seconds, painter.picture(frame)
+
+
+def sample(path: Path, times: Iterable[float], decoder: str) -> Generator[Picture, None, None]:
+    """The picture on screen at each of the rising ``times``."""
+    with closing(all_frames(path, decoder)) as frames:
+        _, shown = next(frames)
+        upcoming = next(frames, None)
+        for seconds in times:
+            while upcoming is not None and upcoming[0] <= seconds + TIME_TOLERANCE:
+                shown = upcoming[1]
+                upcoming = next(frames, None)
+            yield shown
