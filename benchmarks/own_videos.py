@@ -1,4 +1,4 @@
-"""Trains on twelve videos stitched from five-second clips, and asks for the next step of new cuts.
+"""Trains on twelve videos stitched from five-second clips, and asks for the next step and clip of new cuts.
 
 python benchmarks/own_videos.py CLIPS_FOLDER
 
@@ -6,10 +6,11 @@ The clips are named STEP_N.mp4. Both tasks peel garlic second, so what follows d
 Training uses recordings 0 to 3. Needs ffmpeg.
 """
 
+import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -48,18 +49,44 @@ def make_dataset(clips: Path, folder: Path) -> Path:
     return folder
 
 
+def _cuts(
+    clips: Path, folder: Path, recordings: Sequence[Sequence[int]]
+) -> Iterator[tuple[Sequence[str], Path]]:
+    for steps in TASKS:
+        for chosen in recordings:
+            path = folder / f"{steps[0]}{''.join(map(str, chosen))}.mp4"
+            yield steps, path if path.exists() else stitch(clips, steps[:3], chosen, path)
+
+
 def next_steps(
     model: kgaa.Forecaster, clips: Path, folder: Path, recordings: Sequence[Sequence[int]]
 ) -> list[bool]:
     """Whether the model names the next step, late in each of the first three steps of each task."""
     right = []
-    for steps in TASKS:
-        for chosen in recordings:
-            video = stitch(clips, steps[:3], chosen, folder / f"{steps[0]}{''.join(map(str, chosen))}.mp4")
-            for done in (1, 2, 3):
-                forecast = model.anticipate(video, until=SECONDS * done - 1, beta=0.5)
-                coming = [step.action for step in forecast.steps if step.action != steps[done - 1]]
-                right.append(coming[:1] == [steps[done]])
+    for steps, video in _cuts(clips, folder, recordings):
+        for done in (1, 2, 3):
+            forecast = model.anticipate(video, until=SECONDS * done - 1, beta=0.5)
+            coming = [step.action for step in forecast.steps if step.action != steps[done - 1]]
+            right.append(coming[:1] == [steps[done]])
+    return right
+
+
+def best_clips(
+    model: kgaa.Forecaster,
+    clips: Path,
+    folder: Path,
+    recordings: Sequence[Sequence[int]],
+    library: Sequence[int],
+) -> list[bool]:
+    """Whether a clip of the true next step ranks first, after each of the first three steps of each task."""
+    (footage := folder / f"library{''.join(map(str, library))}").mkdir(exist_ok=True)
+    for clip in clips.glob(f"*_{list(library)}.mp4"):
+        shutil.copyfile(clip, footage / clip.name)
+    right = []
+    for steps, video in _cuts(clips, folder, recordings):
+        for done in (1, 2, 3):
+            best = model.suggest(video, footage, until=SECONDS * done).suggestions[0]
+            right.append(best.clip.name.startswith(steps[done]))
     return right
 
 
@@ -72,6 +99,9 @@ def main(clips: Path, work: Path) -> None:
     }.items():
         right = np.reshape(next_steps(model, clips, work, recordings), (-1, 3))
         print(f"{name}: {right.sum()} of {right.size}; after peeling, {right[:, 1].sum()} of {len(right)}")
+        for about, library in {"all 25 clips": range(5), "the five unseen clips": [4]}.items():
+            best = best_clips(model, clips, work, recordings, library)
+            print(f"  its clip ranks first among {about}: {sum(best)} of {len(best)}")
 
 
 if __name__ == "__main__":

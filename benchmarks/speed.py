@@ -6,7 +6,6 @@ The folder CLIPS holds five-second MP4 clips, 24 or more. Needs ffmpeg and the d
 docs/performance.md has the method and the figures.
 """
 
-import json
 import statistics
 import tempfile
 from collections.abc import Sequence
@@ -14,8 +13,10 @@ from functools import partial
 from pathlib import Path
 
 import click
+from editing import reports, suggest
 from growth import commands, scale
-from workbench import DETR, Run, Workbench, heading, python, row
+from live import live
+from workbench import DETR, Run, Workbench, frames_of, heading, python, row
 
 _FRAME_TIMES = """
 import time
@@ -65,12 +66,9 @@ def compare(name: str, stock: float, command: Run, call: Run) -> None:
     )
 
 
-def frames_of(run: Run) -> list[dict]:
-    return list(map(json.loads, run.output.splitlines()))
-
-
 def features(bench: Workbench) -> None:
-    bench.command("extract-features", bench.clips[0])
+    for precision in ("auto", "bf16") if bench.has_bf16 else ("auto",):
+        bench.command("extract-features", bench.clips[0], "--precision", precision)
     heading(*_RATIO)
     for name, videos in {
         "one 5 s clip": bench.clips[:1],
@@ -80,18 +78,40 @@ def features(bench: Workbench) -> None:
     }.items():
         compare(
             f"Features, {name}",
-            bench.stock("features", bench.weights, *videos).seconds,
+            stock := bench.stock("features", bench.weights, *videos).seconds,
             bench.command("extract-features", *videos),
             bench.call(f"list(kgaa.extract_all({list(map(str, videos))}))"),
         )
+        if bench.has_bf16:
+            half = bench.command("extract-features", *videos, "--precision", "bf16").seconds
+            row("The same in bf16", "", f"{half:.2f} s", "", f"{stock / half:.1f}x")
+
+
+def inception(bench: Workbench, weights: Path) -> None:
+    """The stock stack computes a row for each frame, as the public features were made."""
+    clip, options = bench.clips[-1], ("--backbone", "i3d-inception", "--weights", weights)
+    bench.command("extract-features", bench.clips[0], "--rate", 1, *options)
+    stock = bench.stock("inception", weights, clip)
+    took = [each["took"] for each in frames_of(stock)]
+    call = f"kgaa.extract_features({str(clip)!r}, backbone='i3d-inception', weights={str(weights)!r}"
+    heading(*_RATIO)
+    for name, rate in (f"{len(took)} rows of one 5 s clip", None), ("The same clip at five rows a second", 5):
+        command = bench.command("extract-features", clip, *options, *(("--rate", rate) if rate else ()))
+        compare(name, stock.seconds, command, bench.call(f"{call}, rate={rate})"))
+    heading("Per row", "Stock", "kgaa", "Stock / kgaa")
+    for precision in ("auto", "bf16") if bench.has_bf16 else ("auto",):
+        timed = f"{call}, precision={precision!r}, until=2, progress=lambda *_: print(time.perf_counter()))"
+        first, *_, last = ends = list(map(float, bench.call(f"import time; {timed}").output.split()))
+        ours, theirs = (last - first) / (len(ends) - 1), statistics.median(took)
+        row(f"`--precision {precision}`", f"{theirs:.3f} s", f"{ours:.3f} s", f"{theirs / ours:.1f}x")
 
 
 def peak(bench: Workbench) -> None:
     (products, in_products), (window, in_window) = (
         map(float, line.split()) for line in python("-c", _PEAK).output.splitlines()
     )
-    windows = 120 * 3.75 // 8 + 1
-    stage = windows * window / bench.command("extract-features", bench.video(120)).seconds
+    windows, half = 120 * 3.75 // 8 + 1, ("--precision", "bf16") * bench.has_bf16
+    stage = windows * window / bench.command("extract-features", bench.video(120), *half).seconds
     heading("Work", "GFLOP/s", "Of the peak")
     for name, rate in {
         "Large matrix products, the peak": products / in_products,
@@ -201,10 +221,13 @@ def training(bench: Workbench, dataset: Path) -> None:
 @click.option(
     "--dataset", type=click.Path(exists=True, path_type=Path), help="50salads-cnn, to time training."
 )
+@click.option("--inception", "rgb", type=click.Path(exists=True), help="rgb_imagenet.pt, to time Inception.")
 @click.option("--device", default="cpu", help="cpu or cuda, for both sides.")
 @click.option("--only", multiple=True, metavar="PART", help="Run this part alone.")
 @click.option("--work", type=click.Path(path_type=Path), help="Keep the inputs and converted networks here.")
-def main(clips: Path, dataset: Path | None, device: str, only: Sequence[str], work: Path | None) -> None:
+def main(
+    clips: Path, dataset: Path | None, rgb: str | None, device: str, only: Sequence[str], work: Path | None
+) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         (folder := work or Path(scratch)).mkdir(parents=True, exist_ok=True)
         bench = Workbench(sorted(clips.glob("*.mp4")), folder, device)
@@ -217,6 +240,10 @@ def main(clips: Path, dataset: Path | None, device: str, only: Sequence[str], wo
             "commands": partial(commands, bench),
             **({"peak": partial(peak, bench)} if device == "cpu" else {}),
             **({"training": partial(training, bench, dataset)} if dataset else {}),
+            **({"inception": partial(inception, bench, Path(rgb))} if rgb else {}),
+            "reports": partial(reports, bench),
+            "suggest": partial(suggest, bench),
+            "live": partial(live, bench),
             "recall": partial(recall, bench),
         }
         if unknown := set(only) - set(parts):

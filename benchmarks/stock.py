@@ -1,10 +1,11 @@
 """The baseline: decord, pytorchvideo and transformers in plain fp32, as their tutorials use them.
 
 python benchmarks/stock.py features DEVICE WEIGHTS VIDEO...
+python benchmarks/stock.py inception DEVICE WEIGHTS VIDEO...
 python benchmarks/stock.py objects DEVICE DETECTOR VIDEO...
 
-Features come from the frames that kgaa uses. Objects are sought once a second, and each frame's are printed
-as JSON with the seconds that it took.
+Features come from the frames that kgaa uses. Inception gives a row for each frame, and objects are sought
+once a second. Each such row or frame is printed as JSON, with the seconds that it took.
 """
 
 import json
@@ -41,6 +42,27 @@ def features(device: str, weights: str, videos: list[str]) -> None:
             network(pixels[None].to(device)).cpu()
 
 
+def inception(device: str, weights: str, videos: list[str]) -> None:
+    import cv2
+
+    from kgaa.models.i3d import KINETICS_CLASSES
+    from kgaa.models.inception import InceptionI3D
+
+    network = InceptionI3D(KINETICS_CLASSES, torch.load(weights)).to(device)
+    for path in videos:
+        frames = []
+        for rgb in opened(path)[0][:].asnumpy():
+            scale = SHORT_SIDE / min(rgb.shape[:2])
+            rgb = cv2.resize(rgb, None, fx=scale, fy=scale)
+            top, left = ((side - CROP) // 2 for side in rgb.shape[:2])
+            frames.append(rgb[top : top + CROP, left : left + CROP])
+        for centre in range(len(frames)):
+            start = time.perf_counter()
+            window = np.stack([frames[at] for at in (centre + np.arange(-10, 11)).clip(0, len(frames) - 1)])
+            network(torch.from_numpy(window)[None].to(device))[0].cpu()
+            print(json.dumps({"video": path, "took": time.perf_counter() - start}))
+
+
 def objects(device: str, detector: str, videos: list[str]) -> None:
     import transformers
 
@@ -69,4 +91,6 @@ def objects(device: str, detector: str, videos: list[str]) -> None:
 
 if __name__ == "__main__":
     with torch.no_grad():
-        {"features": features, "objects": objects}[sys.argv[1]](sys.argv[2], sys.argv[3], sys.argv[4:])
+        {"features": features, "inception": inception, "objects": objects}[sys.argv[1]](
+            sys.argv[2], sys.argv[3], sys.argv[4:]
+        )

@@ -1,5 +1,6 @@
 """The benchmarks' inputs, made once in a work folder, and the timing of whole processes."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -50,6 +51,10 @@ def python(*arguments: object) -> Run:
         return Run(seconds, usage.ru_maxrss / (1 << (20 if sys.platform == "darwin" else 10)), output.read())
 
 
+def frames_of(run: Run) -> list[dict]:
+    return list(map(json.loads, run.output.splitlines()))
+
+
 def row(*cells: object) -> None:
     print("|", " | ".join(map(str, cells)), "|", flush=True)
 
@@ -72,6 +77,8 @@ class Workbench:
             KGAA_BACKBONE="i3d-r50",
             KGAA_DETECTOR=DETR,
         )
+        asking = "from kgaa.models.openvino_runtime import has_bf16; print(has_bf16())"
+        self.has_bf16 = device == "cpu" and python("-c", asking).output.strip() == "True"
         if not self.weights.exists():
             python("-c", _RANDOM_WEIGHTS, self.dino, self.weights)
 
@@ -104,6 +111,13 @@ class Workbench:
         inputs = [word for clip in self.clips for word in ("-i", clip)]
         filters = f"concat=n={len(self.clips)},scale=-2:{height}"
         return self._ffmpeg(name, *inputs, "-filter_complex", filters, "-t", seconds)
+
+    def camera_video(self, seconds: int, height: int) -> Path:
+        """As a network camera would send it: 30 fps, 2 Mbit/s, no B-frames, a key frame every 2 s."""
+        coding = "-r", 30, "-c:v", "libx264", "-preset", "veryfast", "-b:v", "2M", "-bf", 0, "-g", 60
+        return self._ffmpeg(
+            f"camera_{height}p.mp4", "-i", self.video(seconds), "-vf", f"scale=-2:{height}", *coding
+        )
 
     def copies(self, sources: Sequence[Path], count: int) -> list[Path]:
         """A folder's worth of videos. Each ends with an MP4 box of its own, so that no two have one hash."""

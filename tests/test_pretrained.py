@@ -128,3 +128,6 @@ def test_twelve_stitched_videos_and_a_csv_teach_the_next_step(data, shared, tmp_
     videos = script["make_dataset"](clips, tmp_path / "videos")
     assert run("train", videos, "--out", tmp_path / "model", "--epochs", 4).exit_code == 0
     assert all(script["next_steps"](kgaa.load(tmp_path / "model"), clips, tmp_path, [(0, 3, 1)]))
+    assert (
+        np.mean(script["best_clips"](kgaa.load(tmp_path / "model"), clips, tmp_path, [(0, 3, 1)], [2])) >= 0.8
+    )

@@ -11,8 +11,6 @@ TICKS = 200
 
 _HORIZONS = np.array([0.1, 0.2, 0.3, 0.5, 1.0])
 _BALANCE_WITHOUT_LENGTH = 0.7
-_PEAKS = 0.3
-"""How strongly each action is drawn to its likeliest time, so that it shows as a step."""
 _SWITCH, _UNHEARD_OF = 0.02, 8.0
 """The costs, in nats, of starting a step, and of an order of two actions that no training video showed."""
 _REPEAT = 2.0
@@ -40,6 +38,15 @@ class Decoder:
     """Added to each action's usual time, as a share of the mean. Few videos overstate how rare some are."""
     plain: float = 0.1
     """What frame accuracy counts for, beside the mean of the actions' recall."""
+    lengths: Array | None = None
+    """(classes,) each action's mean seconds in a video that has it."""
+    own: float = 0.0
+    """The share of those that is added to its usual time. A rare action's recall rests on this one video, so
+    a right second is worth less if the action is long."""
+    far: float = 1.0
+    """What the horizon past half of the activity counts for, beside each of the nearer ones."""
+    peaks: float = 0.3
+    """How strongly each action is drawn to its likeliest time, so that it shows as a step."""
 
     def usual_between(self, shares: Array) -> Array:
         """(len(shares) - 1, classes) the usual seconds of each action between points of the activity."""
@@ -49,7 +56,7 @@ class Decoder:
         """The class at each tick, from (ticks, classes) probabilities for all that follows ``alpha``."""
         balance = self.balance * (1 if length_known else _BALANCE_WITHOUT_LENGTH)
         gains = probabilities * self._rarity(alpha, len(probabilities)) ** balance + 1e-12
-        gains *= (gains / gains.max(axis=0)) ** _PEAKS
+        gains *= (gains / gains.max(axis=0)) ** self.peaks
         contenders = np.unique(np.argsort(-gains, axis=1)[:, :_CONTENDERS])
         among = np.ix_(contenders, contenders)
         changes = _SWITCH + _UNHEARD_OF * ~self.follows[among]
@@ -80,7 +87,10 @@ class Decoder:
         """
         totals = self.usual_between(np.append(alpha, alpha + _HORIZONS)).cumsum(axis=0) + 1e-9
         mean = totals.mean(axis=1, keepdims=True)
+        if self.lengths is not None:
+            totals += self.own * np.minimum(self.lengths, _HORIZONS[:, None] * self.usual[-1].sum())
         worth = 1 / (totals + self.floor * mean) + self.plain / mean
+        worth[-1] *= self.far
         ahead = (np.arange(ticks) + 0.5) / ticks * (1 - alpha)
         return (ahead[:, None] < _HORIZONS) @ worth
 

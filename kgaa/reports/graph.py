@@ -60,7 +60,7 @@ def plot_graph(graph: KnowledgeGraph, file: File, around: Iterable[str] = ()) ->
 
     kinds = {node.name: node.kind for node in graph.nodes}
     notes = {node.name: ", ".join(node.objects) for node in graph.of_kind("action") if node.tools}
-    titles = "Object", "Affordance", "Tool", "Action, and what it is done to"
+    titles = "Object", "Affordance", "Tool or object", "Action, and what it is done to"
     save_figure(lambda: _figure(places, links, kinds, titles, notes, chosen), file)
 
 

@@ -27,7 +27,7 @@ def forecast_figure(explanation: Explanation, frames: bool = True, timeline: boo
     parts = {}
     if frames and key_frames:
         height, width, _ = key_frames[0].rgb.shape
-        parts[_key_frames] = min(WIDTH / 3 * height / width, 3) + 0.3
+        parts[_key_frames] = min(WIDTH / 3 * height / width, 3) + 0.3 + 0.2 * bool(explanation.importance)
     if timeline:
         rows = _ROW_INCHES * len(actions) + _BAND_INCHES * (1 + bool(explanation.truth))
         parts[_timeline] = rows + 1.15 if explanation.forecast.steps else 0.5
@@ -50,6 +50,10 @@ def _actions(explanation: Explanation) -> list[str]:
 
 
 def _key_frames(place: SubFigure, explanation: Explanation) -> None:
+    if explanation.importance:
+        place.supxlabel(
+            "On each box: how much of the forecast changes without that object.", color=FAINT, size=8
+        )
     for axes, frame in zip(
         place.subplots(1, len(explanation.key_frames), squeeze=False).flat,
         explanation.key_frames,
@@ -118,14 +122,15 @@ def _timeline(place: SubFigure, explanation: Explanation) -> None:
 
 
 def _alternatives(axes: Axes, explanation: Explanation, looks: dict[str, Look]) -> None:
-    """A row for each action, as high as a probability of 1. A bar marks where it is on the timeline."""
+    """A row for each action, all on one scale. A bar marks where it is on the timeline."""
     edges, forecast = explanation.edges, explanation.forecast
     middles = np.concatenate([edges[:1], (edges[1:] + edges[:-1]) / 2, edges[-1:]])
+    top = np.ceil(10 * max((row.max() for row in explanation.chances.values()), default=1)) / 10
     axes.axvspan(0, forecast.observed, color=PALE, linewidth=0)
     for row, (action, look) in enumerate(looks.items(), start=1):
         axes.axhline(row, color="#cccccc", linewidth=0.5)
         if action in explanation.chances:
-            curve = row - 0.9 * np.pad(explanation.chances[action], 1, "edge")
+            curve = row - 0.9 / top * np.pad(explanation.chances[action], 1, "edge")
             axes.fill_between(middles, row, curve, **look.fill).set_linewidth(0)
             axes.plot(middles, curve, color=FAINT, linewidth=0.5)
         for step in (step for step in (*explanation.seen, *forecast.steps) if step.action == action):
@@ -136,6 +141,8 @@ def _alternatives(axes: Axes, explanation: Explanation, looks: dict[str, Look]) 
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
     axes.set_title(
-        "Each step's probability, from 0 to 1 in its row. Bars mark the steps above.", color=FAINT, size=8
+        f"Each step's probability, from 0 to {min(top, 1):g} in its row. Bars mark the steps above.",
+        color=FAINT,
+        size=8,
     )
     axes.set_xlabel("Seconds")

@@ -37,14 +37,24 @@ def decoder_of(variations: Variations, varied: bool, rng: np.random.Generator) -
         shares = overlaps(np.linspace(0, bounds[-1], _PARTS + 1), bounds[:-1], bounds[1:])
         np.add.at(seconds, classes, shares.T * bounds[-1] / _PARTS / len(courses))
     usual = np.pad(seconds.T.cumsum(axis=0), ((1, 0), (0, 0)))
+    shares, lengths = later / videos.clip(1)[:, None], usual[-1] * len(courses) / videos.clip(1)
     return Decoder(
-        follows, (later / videos.clip(1)[:, None]).astype(np.float32), usual.astype(np.float32), BALANCE
+        follows,
+        shares.astype(np.float32),
+        usual.astype(np.float32),
+        BALANCE,
+        lengths=lengths.astype(np.float32),
     )
 
 
-def rarity_for(videos: int) -> dict[str, float]:
-    """The decoder's settings that follow from the number of training videos."""
-    return {"floor": 0.15, "plain": 0.0} if videos < _FEW_VIDEOS else {}
+def rarity_for(videos: int, kind: str) -> dict[str, float]:
+    """The decoder's settings that follow from the number of training videos and the kind of input.
+
+    Only many videos and exact labels make a rare action's probabilities good enough to lean on fully.
+    """
+    if videos < _FEW_VIDEOS:
+        return {"floor": 0.15, "plain": 0.0}
+    return {"floor": 0.01, "own": 0.003, "far": 0.01, "peaks": 0.5} if kind == "labels" else {}
 
 
 def calibrate(predictor: Predictor, examples: Sequence[Example], people: float) -> dict[str, float]:

@@ -107,7 +107,7 @@ def train_split(
             "video_keys": " ".join(timeline.key for timeline in timelines),
         }
         about = plan.about or _ABOUT[material.input].format(videos=len(timelines), actions=len(labels))
-        decoding = {"balance": 0.0, **rarity_for(len(timelines))}
+        decoding = {"balance": 0.0, **rarity_for(len(timelines), material.input)}
         blank = Checkpoint({}, decoding, asdict(size), labels, graph, material.input, recipes, about, record)
         tensors = GraphTensors.of(graph, graph, labels, device)
         trainer = Trainer(
@@ -139,7 +139,9 @@ def _trained(
         decoder = decoder_of(maker.variations, not preset.cuts, decoding)
         parts = {
             "network": arrays_of(network.state_dict()),
-            "decoder": {"follows": decoder.follows, "later": decoder.later, "usual": decoder.usual},
+            "decoder": {
+                name: table for name, table in vars(decoder).items() if isinstance(table, np.ndarray)
+            },
         }
         return parts | (
             {"recogniser": material.first_pass.recogniser._asdict()} if material.first_pass else {}
