@@ -15,7 +15,8 @@ export CLIP := $(or $(value VIDEO),$(DEMO_CLIP))
 demo: $(READY) $(if $(value VIDEO),,$(DEMO_CLIP))
 	$(BIN)/kgaa extract-features -- "$$CLIP"
 	$(BIN)/kgaa detect-objects -- "$$CLIP"
-	$(BIN)/kgaa anticipate --beta 0.5 -- "$$CLIP"
+	$(BIN)/kgaa anticipate --beta 0.5 --plot .demo/forecast.png --report .demo/report.html -- "$$CLIP"
+	@echo "See why in .demo/forecast.png and .demo/report.html"
 
 test: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile

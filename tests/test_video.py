@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from media import ffmpeg, number_of
 
 import kgaa
-from kgaa.storage.video.sampling import sample
+from kgaa.storage.video.sampling import all_frames, sample
 
 ALL = list(range(90))
 UNEVEN = [n for n in ALL if n < 30 or n % 7 == 5]
@@ -71,6 +71,12 @@ def test_a_trimmed_file_starts_at_its_cut_and_decord_refuses_it(base, tmp_path):
     assert read(tmp_path / "trimmed.mp4", fps=2) == [(0, 45), (0.5, 60), (1, 75)]
     with pytest.raises(kgaa.VideoError, match=r"trimmed\.mp4: decord would misread"):
         read(tmp_path / "trimmed.mp4", decoder="decord")
+
+
+def test_leaving_unwanted_frames_undecoded_changes_no_pixel(base):
+    every, some = (dict(all_frames(base, "pyav", times)) for times in (None, np.arange(7) * 0.4))
+    assert 7 < len(some) < len(every)
+    assert all(np.array_equal(picture(None), every[seconds](None)) for seconds, picture in some.items())
 
 
 @given(st.lists(st.integers(0, 2999), min_size=1, max_size=8).map(sorted))

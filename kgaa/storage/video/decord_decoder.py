@@ -19,7 +19,7 @@ _LARGEST_MEAN_DIFFERENCE = 3.0
 """In levels of 255. Two conversions of one picture to RGB differ by about 1."""
 
 
-def decode_with_decord(path: Path, index: VideoIndex) -> Decoded:
+def decode_with_decord(path: Path, index: VideoIndex, _times: Array | None = None) -> Decoded:
     """decord's pictures. PyAV reads beside it, for the times, for damage, and to check each run's start."""
 
     def refusal(why: str) -> VideoError:

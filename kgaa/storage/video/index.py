@@ -125,8 +125,8 @@ def _rank(stream: VideoStream) -> int:
     return stream.codec_context.width * stream.codec_context.height + _DEFAULT_STREAM_PIXELS * marked
 
 
-def frames_of(file: InputContainer, stream: VideoStream) -> Iterator[av.VideoFrame]:
-    for packet in file.demux(stream):
+def frames_of(packets: Iterator[av.Packet], stream: VideoStream) -> Iterator[av.VideoFrame]:
+    for packet in packets:
         if packet.size or packet.pts is None:  # an empty packet with a time says that the picture stays
             yield from stream.decode(packet)
 
@@ -139,7 +139,7 @@ def index_of(path: Path) -> VideoIndex:
 def _index_of(path: Path, _signature: object) -> VideoIndex:
     with open_video(path) as (file, stream):
         _check_length(path, float((stream.duration or 0) * (stream.time_base or 0)))
-        first = next(frames_of(file, stream), None)
+        first = next(frames_of(file.demux(stream), stream), None)
         if first is None:
             raise VideoError(f"{path}: no frame can be decoded; copy or export it again")
         shape = shape_of(first, float(stream.sample_aspect_ratio or 1), path)
