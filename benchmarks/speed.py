@@ -14,6 +14,7 @@ from pathlib import Path
 
 import click
 from editing import reports, suggest
+from fidelity import agreement, recall
 from growth import commands, scale
 from live import live
 from workbench import DETR, Run, Workbench, frames_of, heading, python, row
@@ -156,32 +157,6 @@ def detection(bench: Workbench, detector: object, name: str, sampled: bool) -> N
     )
 
 
-def recall(bench: Workbench) -> None:
-    """Of the objects that the stock DETR confirms at one frame a second, how many the default confirms."""
-    import numpy as np
-
-    import kgaa
-
-    graph = kgaa.load_graph()
-    objects = {graph.index(node.name): node.name for node in graph.of_kind("object")}
-    frames, counts = frames_of(bench.stock("objects", DETR, *bench.clips)), np.zeros(3, int)
-    for clip in bench.clips:
-        ours, own = kgaa.detect_objects(clip), [each for each in frames if each["video"] == str(clip)]
-        found = [(each["second"], graph.find(label)) for each in own for label in each["names"]]
-        times = np.array([second for second, at in found if at in objects])
-        labels = np.array([objects[at] for _, at in found if at in objects])
-        columns = times, labels, np.ones(len(times)), np.zeros((len(times), 4))
-        theirs = set(kgaa.Detections(*columns, np.arange(len(own)), ours.recipe).confirmed)
-        counts += len(theirs), len(theirs & set(ours.confirmed)), len(set(ours.confirmed) - theirs)
-    heading("Videos", "Objects that stock confirms", "Kept", "Added")
-    row(
-        f"{len(bench.clips)} clips",
-        counts[0],
-        f"{counts[1]} ({100 * counts[1] / counts[0]:.0f} %)",
-        counts[2],
-    )
-
-
 def start_up(bench: Workbench) -> None:
     video = bench.video(30)
     bench.command("anticipate", video, "--objects", "cup")
@@ -244,6 +219,7 @@ def main(
             "reports": partial(reports, bench),
             "suggest": partial(suggest, bench),
             "live": partial(live, bench),
+            "agreement": partial(agreement, bench, rgb),
             "recall": partial(recall, bench),
         }
         if unknown := set(only) - set(parts):

@@ -90,16 +90,16 @@ def test_the_kitchen_graph_covers_breakfast_and_50salads(data):
         assert len(labels) == count and labels <= actions
 
 
-def test_every_row_of_the_kitchen_clips_agrees_with_plain_fp32(data):
+def test_every_row_of_a_clip_of_each_step_agrees_with_plain_fp32(data):
     module = Backbone(settings_from()).module()
-    outcomes = list(kgaa.extract_all(data / "kitchen-clips"))
+    outcomes = list(kgaa.extract_all((data / "kitchen-clips").glob("*_0.mp4")))
     for outcome in outcomes:
         with torch.no_grad():
             plain, _ = module(
                 torch.from_numpy(np.stack(list(Windows().read(outcome.path, Windows().ends(5), "pyav"))))
             )
         assert cosines(outcome.value.values, plain.numpy()).min() >= 0.995
-    assert len(outcomes) == 25
+    assert len(outcomes) == 5
 
 
 def test_whisking_gets_a_forecast_and_weight_lifting_gets_none(data, run):

@@ -63,8 +63,10 @@ def settings_from(**options: Unpack[Options]) -> Settings:
             raise OptionError(f"unknown {name} {given!r}; use one of {', '.join(CHOICES[name])}")
         return str(given).lower() if name in (*CHOICES, "device") else str(given)
 
+    if (root := Path(value("cache") or user_cache_path("kgaa")).expanduser()).is_file():
+        raise OptionError(f"{root}: this is a file; give --cache a folder")
     return Settings(
-        cache=Cache(Path(value("cache") or user_cache_path("kgaa")).expanduser()),
+        cache=Cache(root),
         device=value("device") or "auto",
         precision=value("precision") or "auto",
         backbone=value("backbone"),
