@@ -31,16 +31,16 @@ def _detail(window: Array) -> float:
 
 
 def quantise(model: Any, core: Any, shape: Sequence[int]) -> None:
-    """All but the first convolution, which reads the picture itself. The others follow a ReLU.
+    """Every convolution: the first, which reads the picture, and the others, which follow a ReLU.
 
     The ranges come from made-up scenes and not from the user's video, so that a row is the same whichever
     video came first.
     """
     openvino = quiet_openvino()
     ops = openvino.opset13
-    _, *convolutions = (node for node in model.get_ordered_ops() if node.get_type_name() == "Convolution")
+    convolutions = [node for node in model.get_ordered_ops() if node.get_type_name() == "Convolution"]
     sources = list(dict.fromkeys(node.input_value(0) for node in convolutions))
-    peaks = [ops.reduce_max(source, np.array([0, 2, 3, 4]), True) for source in sources]
+    peaks = [ops.reduce_max(ops.absolute(source), np.array([0, 2, 3, 4]), True) for source in sources]
     measure = core.compile_model(
         openvino.Model(peaks, model.get_parameters()).clone(),
         "CPU",
@@ -54,17 +54,27 @@ def quantise(model: Any, core: Any, shape: Sequence[int]) -> None:
 
     inputs = {}
     for source, *seen in zip(sources, *runs, strict=True):
-        # A channel's range is mostly its layer's, since a real picture may stir what these scenes do not.
         own = np.max(seen, axis=0) + 1e-12
-        tops = _HEADROOM * own.max() * (own / own.max()).clip(0.05) ** 0.25
-        inputs[source] = rounded(source, 0 * tops, tops, 0, 1, levels=256), tops
+        if source is sources[0]:  # the scenes run from black to white
+            tops, low = own, -128 / 127
+        else:  # a channel's range is mostly its layer's, since a real picture may stir what the scenes do not
+            tops, low = _HEADROOM * own.max() * (own / own.max()).clip(0.05) ** 0.25, 0
+        inputs[source] = rounded(source, low * tops, tops, low, 1, levels=256), tops
     for node in convolutions:
         shares, tops = inputs[node.input_value(0)]
         weights = node.input_value(1).get_node().data * tops
-        top = abs(weights).max(axis=(1, 2, 3, 4), keepdims=True) + 1e-12
+        top = abs(weights).max(axis=(1, 2, 3, 4), keepdims=True) * 127 / 126 + 1e-12
+        if node is convolutions[0]:
+            weights = _with_sums_kept(weights, top / 127)
         node.input(0).replace_source_output(shares)
         node.input(1).replace_source_output(rounded(ops.constant(weights), -top, top, -top, top, levels=255))
     model.validate_nodes_and_infer_types()
+
+
+def _with_sums_kept(weights: Array, step: Array) -> Array:
+    """Each rounding error goes to the next tap. Otherwise a filter for edges would answer to brightness."""
+    totals = (weights / step).reshape(*weights.shape[:2], -1).cumsum(axis=2).round()
+    return (np.diff(totals, prepend=0).reshape(weights.shape) * step).astype(np.float32)
 
 
 def _scene(shape: Sequence[int], seed: int) -> Array:
