@@ -45,9 +45,14 @@ def commands(bench: Workbench) -> None:
         for videos, objects, video in (20, 5, bench.clips[0]), (1000, 40, bench.video(60, 1080)):
             data = timelines(Path(scratch, str(videos)), videos, objects)
             graph, model, saved = data / "graph.yaml", data / "model", data / "saved"
+            plot = str(data / "plot.png")
             pairs: dict[str, tuple[list[object], str]] = {
                 "graph draft": ([data, "--out", graph], f"draft_graph({str(data)!r})"),
                 "graph check": ([graph], f"check_graph({str(graph)!r})"),
+                "graph show": (
+                    [graph, "--out", plot],
+                    f"plot_graph(kgaa.load_graph({str(graph)!r}), {plot!r})",
+                ),
                 "train": (
                     [data, "--out", model, "--split", 1, "--epochs", 1],
                     f"train({str(data)!r}, {str(model)!r}, split=1, epochs=1, force=True)",
@@ -55,6 +60,10 @@ def commands(bench: Workbench) -> None:
                 "evaluate --model": (
                     [model, data, "--save-predictions", saved],
                     f"evaluate({str(data)!r}, model={str(model)!r})",
+                ),
+                "evaluate --plot": (
+                    [plot, data, "--model", model],
+                    f"plot_evaluation(kgaa.evaluate({str(data)!r}, model={str(model)!r}), {plot!r})",
                 ),
                 "evaluate --predictions": (
                     [saved, data, "--split", 1],

@@ -10,6 +10,7 @@ import statistics
 import tempfile
 from collections.abc import Sequence
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import click
@@ -102,8 +103,8 @@ def inception(bench: Workbench, weights: Path) -> None:
     heading("Per row", "Stock", "kgaa", "Stock / kgaa")
     for precision in ("auto", "bf16") if bench.has_bf16 else ("auto",):
         timed = f"{call}, precision={precision!r}, until=2, progress=lambda *_: print(time.perf_counter()))"
-        first, *_, last = ends = list(map(float, bench.call(f"import time; {timed}").output.split()))
-        ours, theirs = (last - first) / (len(ends) - 1), statistics.median(took)
+        ends = list(map(float, bench.call(f"import time; {timed}").output.split()))
+        ours, theirs = statistics.median(b - a for a, b in pairwise(ends)), statistics.median(took)
         row(f"`--precision {precision}`", f"{theirs:.3f} s", f"{ours:.3f} s", f"{theirs / ours:.1f}x")
 
 

@@ -8,6 +8,7 @@ import threading
 import time
 from contextlib import suppress
 
+import media
 import psutil
 import pytest
 from test_faults import clean, contents
@@ -15,6 +16,7 @@ from test_faults import clean, contents
 import kgaa
 from kgaa.errors import KgaaError, OptionError
 from kgaa.models import runtime
+from kgaa.pipeline import workers
 from kgaa.pipeline.job import Job
 from kgaa.pipeline.objects import ObjectStage
 from kgaa.pipeline.settings import settings_from
@@ -51,6 +53,25 @@ def test_a_batch_takes_every_gpu_unless_some_are_named(monkeypatch):
     monkeypatch.setattr(runtime, "_gpus", lambda: 3)
     assert runtime.devices("auto") == runtime.devices("cuda") == ["cuda:0", "cuda:1", "cuda:2"]
     assert runtime.devices("cuda:2, cuda:0") == ["cuda:2", "cuda:0"] and runtime.devices("cpu") == ["cpu"]
+
+
+def test_many_videos_are_shared_among_the_cores_and_give_the_same_rows(cache, tmp_path, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    monkeypatch.setattr(workers, "_MANY_VIDEOS", 2)
+    started, start = [], workers.processes
+    monkeypatch.setattr(
+        workers, "processes", lambda count, *rest: started.append(count) or start(count, *rest)
+    )
+    videos = [media.counting(tmp_path / f"{number}.mp4", 1, first=100 * number) for number in range(4)]
+    shared = [
+        (each.path, each.computed, each.value.values.tolist())
+        for each in kgaa.extract_all(videos, device="cpu")
+    ]
+    assert [each.computed for each in kgaa.extract_all(videos)] == [0] * 4 and started == [2]
+    shutil.rmtree(cache / "features")
+    assert shared == [
+        (video, 1, kgaa.extract_features(video, device="cpu").values.tolist()) for video in videos
+    ]
 
 
 def test_several_devices_give_the_cache_of_one(cache, long_videos, monkeypatch):

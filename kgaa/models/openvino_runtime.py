@@ -44,11 +44,16 @@ def build() -> list[str] | None:
     return [quiet_openvino().__version__, *map(str, processor)]
 
 
+def thread_limit() -> int:
+    """``OMP_NUM_THREADS``, or 0. Schedulers set it, but OpenVINO does not read it."""
+    threads = os.environ.get("OMP_NUM_THREADS", "")
+    return int(threads) if threads.isdecimal() else 0
+
+
 def _config(precision: str, delicate: bool) -> dict[str, Any]:
     types = quiet_openvino().Type
     hint = types.f32 if precision == "fp32" else types.dynamic if delicate else types.bf16
-    threads = os.environ.get("OMP_NUM_THREADS", "")  # schedulers set it, but OpenVINO does not read it
-    limit = {"INFERENCE_NUM_THREADS": int(threads)} if threads.isdecimal() else {}
+    limit = {"INFERENCE_NUM_THREADS": thread_limit()} if thread_limit() else {}
     # Pinned threads would fight the decoder's thread for one core while another is idle.
     return {"INFERENCE_PRECISION_HINT": hint, "ENABLE_CPU_PINNING": False, **limit}
 

@@ -17,7 +17,7 @@ from kgaa.pipeline.features import FeatureStage
 from kgaa.pipeline.job import Job, Outcome
 from kgaa.pipeline.objects import ObjectStage
 from kgaa.pipeline.settings import Options, Settings, StrPath, check_range, settings_from
-from kgaa.pipeline.workers import Task, on_devices, on_ray, spread
+from kgaa.pipeline.workers import Task, on_devices, on_own_cores, on_ray, spread
 from kgaa.storage.files import key_of
 from kgaa.storage.folders import export_names, videos_in
 from kgaa.types import Detections, Features
@@ -146,7 +146,8 @@ def _each(job: Job, tasks: list[Task], ray: str | None) -> Iterator[Outcome[Any]
     progress, here = job.settings.progress, [] if ray else devices(job.settings.device)
     if len(here) == 1 or (here and len(tasks) <= 1):
         alone = replace(job, settings=replace(job.settings, device=here[0]))
-        outcomes = (alone(*task) for task in tasks)
+        light = here[0] == "cpu" and isinstance(alone.stage, FeatureStage)  # a detector takes gigabytes
+        outcomes = on_own_cores(alone, tasks) if light else (alone(*task) for task in tasks)
     else:
         outcomes = spread(tasks, on_ray(job, ray) if ray else on_devices(job, here))
 

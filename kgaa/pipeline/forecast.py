@@ -110,5 +110,5 @@ def _why_not(detections: Detections | None) -> str:
     if detections is None:
         return "this model reads the steps done so far, and none was given; list them with --observed"
     if len(detections.inspected) < 2:
-        return "one frame is too few to confirm an object; observe more than a second, or use --objects"
+        return "the detector needs more than one frame to confirm an object; observe longer, or use --objects"
     return "no object of the graph was confirmed in the clip; if there are some, name them with --objects"

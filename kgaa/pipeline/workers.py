@@ -1,6 +1,7 @@
 """Spreading a batch over processes: one for each device of this machine, or a Ray cluster's."""
 
 import logging
+import multiprocessing
 import os
 import signal
 import socket
@@ -17,6 +18,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from kgaa.errors import KgaaError, OptionError, VideoError, cause
+from kgaa.models.openvino_runtime import thread_limit
 from kgaa.pipeline.job import Job, Outcome
 from kgaa.privacy import quiet_ray
 
@@ -28,6 +30,7 @@ DIED = "a worker died, perhaps for lack of memory"
 _AHEAD = 8
 """Videos handed out for each worker, so that one long video does not leave the others idle."""
 _MOST_CORES = 4
+_MANY_VIDEOS, _MOST_CPU_WORKERS = 24, 4
 _RETRIES = 3
 
 _device: str | None = None
@@ -40,25 +43,49 @@ class Pool(NamedTuple):
 
 
 def spread(
-    tasks: Sequence[Task], workers: AbstractContextManager[Pool]
+    tasks: Sequence[Task], workers: AbstractContextManager[Pool], converted: bool = False
 ) -> Generator[Outcome[Any], None, None]:
-    """The outcomes in order. The first video goes alone, so that one worker converts the network for all."""
+    """The outcomes in order. Unless ``converted``, the first video goes alone, to convert the network."""
     with workers as pool:
         waiting: deque[tuple[Path, Callable[[], Outcome[Any]]]] = deque()
         for number, (path, export) in enumerate(tasks, start=1):
             waiting.append((path, pool.submit(path.absolute(), export and export.absolute())))
-            while len(waiting) > (_AHEAD * pool.size if 1 < number < len(tasks) else 0):
+            while len(waiting) > (
+                _AHEAD * pool.size if (converted or number > 1) and number < len(tasks) else 0
+            ):
                 named, wait = waiting.popleft()
                 yield replace(wait(), path=named)
+
+
+def on_own_cores(job: Job, tasks: Sequence[Task]) -> Generator[Outcome[Any], None, None]:
+    """In this process, until a video turns out not to be cached and many are left. Those go to a few workers.
+
+    One window does not keep every core busy, least of all between short videos.
+    """
+    for done, task in enumerate(tasks, start=1):
+        yield (outcome := job(*task))
+        if outcome.computed and len(tasks) - done >= _MANY_VIDEOS and (count := _cpu_workers()) > 1:
+            yield from spread(tasks[done:], on_devices(job, ["cpu"] * count), converted=True)
+            return
+
+
+def _cpu_workers() -> int:
+    return 1 if multiprocessing.current_process().daemon else min(_cores(), _MOST_CPU_WORKERS)
+
+
+def _cores() -> int:
+    import loky
+
+    return thread_limit() or loky.cpu_count()
 
 
 @contextmanager
 def on_devices(job: Job, devices: list[str]) -> Iterator[Pool]:
     import loky
 
-    free = loky.backend.get_context().SimpleQueue()
+    free, threads = loky.backend.get_context().SimpleQueue(), max(1, _cores() // len(devices))
     for device in devices:
-        free.put(device)
+        free.put((device, threads))
     executor, job = processes(len(devices), _take, free), job.for_workers()
 
     def submit(path: Path, export: Path | None) -> Callable[[], Outcome[Any]]:
@@ -74,7 +101,8 @@ def on_devices(job: Job, devices: list[str]) -> Iterator[Pool]:
 
 def _take(free: Any) -> None:
     global _device
-    _device = free.get()
+    _device, threads = free.get()
+    os.environ["OMP_NUM_THREADS"] = str(threads)
 
 
 def processes(count: int, prepare: Callable[[Any], None], argument: Any) -> Any:
