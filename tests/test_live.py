@@ -94,6 +94,16 @@ def test_pushed_frames_may_share_a_buffer_and_reset_starts_afresh(cache):
     assert [each["observed"] for each in first] == pytest.approx([WINDOW, 2 * WINDOW]) and first[1]["steps"]
 
 
+def test_a_window_is_encoded_once_and_before_it_closes(cache, monkeypatch):
+    events, encode = [], FeatureStage.encode
+    monkeypatch.setattr(FeatureStage, "encode", lambda *a: events.append(("encoded", number)) or encode(*a))
+    with kgaa.load().stream(live=False) as stream:
+        for number in range(25):
+            if stream.push(media.numbered(number), number / 10):
+                events.append(("forecast", number))
+    assert events == [("encoded", 19), ("forecast", 22)]
+
+
 def test_live_detection_comes_when_it_is_ready_and_a_gap_is_not_made_up_for(cache, clip):
     kgaa.load().anticipate(clip)
     with kgaa.load().stream() as stream:

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 from kgaa.pipeline.objects import endless_grid
 from kgaa.pipeline.rows import SECOND, microseconds
 from kgaa.pipeline.windows import Windows
-from kgaa.types import TIME_TOLERANCE, Array, Picture
+from kgaa.types import TIME_TOLERANCE, Array, Features, Picture
 
 
 @dataclass
@@ -26,6 +27,7 @@ class Moment:
     """(rows, frames)"""
     lacking: deque[int]
     frames: dict[int, Any] = field(default_factory=dict)
+    rows: Features | None = None
     closed_at: float = 0.0
     """By ``time.monotonic``."""
 
@@ -66,12 +68,21 @@ class Shutter:
         prepared = cache(partial(self._windows.prepare, shown))
         for moment in self._coming:
             while moment.lacking and moment.lacking[0] / SECOND < past:
-                moment.frames[moment.lacking.popleft()] = prepared()
+                moment.frames[moment.lacking[0]] = prepared()
+                moment.lacking.popleft()  # only now, since another thread may be asking for ``filled``
         closed = []
         while self._coming and self._has_closed(self._coming[0], seconds):
             closed.append(moment := self._coming.popleft())
             moment.closed_at = taken_at - (seconds - moment.until) * self._live
         return closed[-1:] if self._live else closed
+
+    @property
+    def filled(self) -> Moment | None:
+        """The next moment, once it has all its frames. With I3D-R50 that is a quarter of a second early."""
+        with suppress(IndexError):
+            if not (moment := self._coming[0]).lacking:
+                return moment
+        return None
 
     def _has_closed(self, moment: Moment, seconds: float) -> bool:
         return not moment.lacking and min(seconds, self._due) >= moment.until - TIME_TOLERANCE

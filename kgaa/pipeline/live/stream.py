@@ -46,6 +46,8 @@ class Stream:
         taken_at, forecast = time.monotonic(), None
         for moment in self.collect(seconds, picture_of(rgb), taken_at):
             forecast = self.answer(moment)
+        if forecast is None:
+            self.encode_ahead()
         return forecast
 
     def reset(self, end: float = np.inf) -> None:
@@ -83,9 +85,14 @@ class Stream:
         self._span = first, seconds
         return self._shutter.add(seconds - first, picture, taken_at)
 
+    def encode_ahead(self) -> None:
+        """Encode the next window if it has its frames, so that little is left to do when it closes."""
+        if (moment := self._shutter.filled) and moment.rows is None:
+            moment.rows = self._encoded(moment)
+
     def answer(self, moment: Moment) -> LiveForecast:
         predictor = self._stage.predictor
-        rows = predictor.observer.essentials(predictor.first_pass(self._encoded(moment)))
+        rows = predictor.observer.essentials(predictor.first_pass(moment.rows or self._encoded(moment)))
         rows = self._rows.then(rows) if self._rows else rows
         self._rows = rows.first(len(rows.times) - int((~moment.final).sum()))
         detections = self._lookout.before(moment.until) if self._lookout else None

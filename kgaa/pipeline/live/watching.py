@@ -45,9 +45,8 @@ def _follow(feed: Feed, stream: Stream) -> Generator[LiveForecast, None, None]:
     def read() -> None:
         try:
             for frame in feed.frames():
-                if moments := stream.collect(*frame):
-                    newest.extend(moments)
-                    news.set()
+                newest.extend(stream.collect(*frame))
+                news.set()
             ending.append(None)
         except BaseException as error:
             ending.append(error)
@@ -61,6 +60,8 @@ def _follow(feed: Feed, stream: Stream) -> Generator[LiveForecast, None, None]:
                 yield stream.answer(newest.pop())
             elif news.wait(1):
                 news.clear()
+                if not newest:
+                    stream.encode_ahead()
             elif feed.hangs:
                 raise VideoError(f"{feed.name}: it has stopped sending pictures; check it and run again")
         if ending[0]:
