@@ -71,6 +71,7 @@ def live(bench: Workbench) -> None:
     )
     for name, seconds, speed in ("2 minutes", 120, 1), ("An hour of frames, 8 times as fast", 3600, 8):
         lines = list(watched(video, seconds, speed))
+        delays, age = [line.delay for line in lines], max(line.forecast["age"] for line in lines)
         tenth = max(len(lines) // 10, 1)
         memory = (
             statistics.median(line.megabytes for line in lines[at * tenth :][:tenth]) for at in (1, 5, 9)
@@ -79,8 +80,9 @@ def live(bench: Workbench) -> None:
             name,
             f"{len(lines)} of {int(seconds * 3.75 / 8)}",
             sum(bool(line.forecast["objects"]) for line in lines),
-            f"{statistics.median(line.delay for line in lines):.2f} s",
-            f"{max(line.delay for line in lines):.2f} s",
-            f"{max(line.forecast['age'] for line in lines):.2f} s" if speed == 1 else "",
+            *(
+                f"{seconds:.2f} s" if speed == 1 else ""
+                for seconds in (statistics.median(delays), max(delays), age)
+            ),
             ", ".join(f"{each:.0f}" for each in memory),
         )

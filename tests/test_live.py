@@ -188,6 +188,17 @@ def test_windows_that_close_during_a_forecast_are_dropped(cache, clip, camera):
     assert len(observed) < 20 and observed[-1] == pytest.approx(46 * WINDOW)
 
 
+def test_a_reader_that_falls_behind_skips_to_a_key_frame_and_catches_up(camera):
+    camera.scenes, seen = [encoded(100)], []
+    for frame in islice(Feed(camera.url, 5, 0).frames(), 200):
+        seen.append((media.number_of(frame.picture(None)), frame.seconds))
+        time.sleep(2 * (len(seen) == 1))
+    numbers, seconds = np.transpose(seen)
+    assert (
+        numbers[-1] > 205 and (np.diff(numbers)[-50:] == 1).all() and seconds == pytest.approx(numbers / 10)
+    )
+
+
 def test_a_stream_without_timestamps_follows_the_clock(camera):
     camera.scenes, start = [encoded(100, "mpjpeg", "mjpeg")], time.monotonic()
     *_, last = islice(Feed(camera.url, 5, 0).frames(), 900)

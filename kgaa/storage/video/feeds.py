@@ -6,15 +6,17 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import av
 import numpy as np
 from av.container import InputContainer
+from av.video.stream import VideoStream
 
 from kgaa.errors import OptionError, VideoError, cause
-from kgaa.storage.video.index import main_stream, shape_of
+from kgaa.storage.video.index import frames_of, main_stream, shape_of
 from kgaa.storage.video.painting import Painter
 from kgaa.types import Array, Picture
 
@@ -28,6 +30,7 @@ _NETWORK = {
 _DRIFT = 0.001
 """How much slower than ours a camera's clock may run without its frames counting as late."""
 _RETRY_SECONDS = 0.5
+_STALE_SECONDS, _WAITED_SECONDS = 1.0, 0.01
 
 
 class Frame(NamedTuple):
@@ -130,24 +133,33 @@ class Feed:
 
     def _decoded(self, file: InputContainer) -> Iterator[tuple[av.VideoFrame, Picture]]:
         """A damaged packet or picture is passed over."""
-        stream, painter, opened_at = main_stream(file, self.name), None, time.monotonic()
-        stream.codec_context.thread_type, stream.codec_context.thread_count = (
-            "AUTO",
-            2,
-        )  # more would add delay
+        stream, painter = main_stream(file, self.name), None
+        stream.codec_context.thread_type, stream.codec_context.thread_count = "AUTO", 2  # more add delay
+        for packet in self._fresh(file, stream):
+            with suppress(av.InvalidDataError):
+                for frame in (frame for frame in frames_of(iter([packet]), stream) if not frame.is_corrupt):
+                    aspect = float(stream.sample_aspect_ratio or 1)
+                    painter = painter or Painter(shape_of(frame, aspect, self.name))
+                    yield frame, painter.picture(frame)
+
+    def _fresh(self, file: InputContainer, stream: VideoStream) -> Iterator[av.Packet]:
+        """When decoding falls behind, the packets up to the next key frame are dropped."""
+        opened_at, dropping = time.monotonic(), False
         while not self._stopped.is_set():
-            if time.monotonic() - max(opened_at, self._heard_at) > self._timeout:
+            if (asked_at := time.monotonic()) - max(opened_at, self._heard_at) > self._timeout:
                 raise TimeoutError
             try:
                 packet = next(file.demux(stream))
-                frames = stream.decode(packet) if packet.size or packet.pts is None else []
             except (BlockingIOError, av.InvalidDataError):
                 self._stopped.wait(0.002)
                 continue
-            for frame in (frame for frame in frames if not frame.is_corrupt):
-                painter = painter or Painter(
-                    shape_of(frame, float(stream.sample_aspect_ratio or 1), self.name)
-                )
-                yield frame, painter.picture(frame)
             if not packet.size and packet.pts is None:
+                yield packet  # empties the decoder
                 return
+            if self._last and self._heard_at - self._last.taken_at > _STALE_SECONDS:
+                if time.monotonic() - asked_at < _WAITED_SECONDS:
+                    dropping = True
+                elif not dropping:  # nothing is queued, so it is the source that has slipped
+                    self._last = self._last._replace(taken_at=self._heard_at)
+            if not (dropping := dropping and not packet.is_keyframe):
+                yield packet
