@@ -87,7 +87,7 @@ def test_a_stretch_inside_a_long_video_gets_its_in_and_out_points(model, tmp_pat
     )
     best, *rest = json.loads(result.stdout)
     assert list(best) == ["clip", "start", "end", "action", "score"] and best["action"] == SHELF[2]
-    assert (best["start"], best["end"]) == pytest.approx((14, 21), abs=0.8)
+    assert 14 <= best["start"] < 16 and 19 < best["end"] <= 21
     assert {Path(each["clip"]).name for each in (best, *rest)} == {"long.mp4"} and "bad.mp4" in result.stderr
 
 

@@ -112,7 +112,7 @@ def anticipate(
 @fps_option
 @model_options
 def suggest(clip: str, as_json: bool, export: str | None, **options: Any) -> None:
-    """Rank stretches of a library's videos by how well they continue a clip."""
+    """Rank a library's footage by how well it continues a clip."""
     from kgaa.reports.text import ranking_text
 
     ranking = _load(options).suggest(clip, **options)
@@ -136,7 +136,7 @@ def suggest(clip: str, as_json: bool, export: str | None, **options: Any) -> Non
 )
 @model_options
 def watch(source: str, as_json: bool, **options: Any) -> None:
-    """Forecast as each window of a camera, a stream or a file closes.
+    """Forecast live, from a camera, a stream or a file.
 
     SOURCE is a camera's number or device, an address such as rtsp://HOST/PATH, or a file. Set KGAA_SOURCE in
     its place to keep a password out of the list of processes.

@@ -52,8 +52,9 @@ def training_options(command: Any) -> Any:
 @click.option("--about", metavar="TEXT", help="The note that each of the model's forecasts carries.")
 @training_options
 def train(dataset: str, out: str, **options: Any) -> None:
-    """Train a model on annotated videos, an MS-TCN folder or the Breakfast download.
+    """Train a model of your own task.
 
+    DATASET is a folder of annotated videos, an MS-TCN folder or the Breakfast download.
     After an interruption, the same command goes on where it stopped.
     """
     model = kgaa.train(dataset, out, progress=terminal.progress, **options)
@@ -82,7 +83,7 @@ def train(dataset: str, out: str, **options: Any) -> None:
 @click.option("--out", metavar="DIR", help="Keep the models of --cross-validate here, and reuse them.")
 @training_options
 def evaluate(dataset: str, as_json: bool, plot: str | None, **options: Any) -> None:
-    """Score forecasts by the standard protocol, beside the baselines."""
+    """Score forecasts by the standard protocol."""
     from kgaa.reports.text import evaluation_text
 
     evaluation = kgaa.evaluate(dataset, progress=terminal.progress, **options)

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
-from itertools import groupby, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +13,7 @@ from kgaa.models.kg_futr import Batch
 from kgaa.pipeline.forecast import Evidence, Outlook
 from kgaa.pipeline.observation import overlaps
 from kgaa.pipeline.predictor import Future, Predictor
-from kgaa.pipeline.recognition import stretches
+from kgaa.pipeline.recognition import as_labelled, steps_seen
 from kgaa.pipeline.sources import is_feature_file
 from kgaa.results import Attention, Box, Explanation, KeyFrame
 from kgaa.storage.video.sampling import sample
@@ -28,15 +27,8 @@ def explain(
     clip: Path, outlook: Outlook, truth: Sequence[Segment], predictor: Predictor, decoder: str
 ) -> Explanation:
     forecast, future, graph = outlook.forecast, outlook.future, predictor.graph
-    labels = {graph.find(label): label for label in predictor.checkpoint.labels}
-    labels.pop(None, None)
-
-    def as_labelled(steps: Sequence[Segment]) -> tuple[Segment, ...]:
-        """Under the names that the forecast uses, which may be the graph's aliases."""
-        return tuple(replace(step, action=labels.get(graph.find(step.action), step.action)) for step in steps)
-
     key_frames = () if is_feature_file(clip) else _key_frames(clip, outlook.evidence, decoder)
-    explanation = Explanation(clip, forecast, truth=as_labelled(truth), key_frames=key_frames)
+    explanation = Explanation(clip, forecast, truth=as_labelled(truth, predictor), key_frames=key_frames)
     if future is None:
         return explanation
 
@@ -51,7 +43,7 @@ def explain(
         importance[name] = float(abs(whole - _over(edges, rest)).sum(axis=1).mean() / 2)
     return replace(
         explanation,
-        seen=_seen(outlook, as_labelled(outlook.evidence.steps), predictor),
+        seen=steps_seen(outlook, predictor),
         edges=edges,
         chances=dict(zip(predictor.checkpoint.labels, _over(edges, future).T, strict=True)),
         importance=dict(sorted(importance.items(), key=lambda item: -item[1])),
@@ -62,28 +54,6 @@ def explain(
 
 def _over(edges: Array, future: Future) -> Array:
     return overlaps(edges, future.bounds[:-1], future.bounds[1:]) @ future.probabilities
-
-
-def _seen(outlook: Outlook, stated: Sequence[Segment], predictor: Predictor) -> tuple[Segment, ...]:
-    """What was stated, and around that what the first pass or the encoder's own head recognised."""
-    features, labels, now = outlook.evidence.features, predictor.checkpoint.labels, outlook.evidence.now
-    recognised: list[Segment] = []
-    if features is not None and predictor.checkpoint.input == "features":
-        found = stretches(predictor, features, None)
-        recognised = [Segment(labels[each.chances.argmax()], each.start, each.end) for each in found]
-    elif features is not None and predictor.network.size.encoder_layers:
-        classes = predictor.network(Batch.of([outlook.observation]), outlook.context).observed[0].argmax(1)
-        ends = outlook.observation.times.tolist()
-        recognised = list(map(Segment, (labels[each] for each in classes.tolist()), [0.0, *ends], ends))
-
-    steps = [*stated, *recognised]
-    times = sorted({min(time, now) for step in steps for time in (step.start, step.end)})
-    pieces = [
-        (next((step.action for step in steps if step.start <= start < step.end), None), start, end)
-        for start, end in pairwise(times)
-    ]
-    runs = [(action, list(run)) for action, run in groupby(pieces, key=lambda piece: piece[0])]
-    return tuple(Segment(action, run[0][1], run[-1][2]) for action, run in runs if action)
 
 
 def _attention(outlook: Outlook, predictor: Predictor) -> Attention | None:

@@ -1,12 +1,17 @@
 """Which steps a video shows, and when."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from kgaa.models.decoding import viterbi
+from kgaa.models.kg_futr import Batch
+from kgaa.pipeline.forecast import Outlook
 from kgaa.pipeline.predictor import Predictor
-from kgaa.types import Array, Detections, Features
+from kgaa.types import Array, Detections, Features, Segment
 
 _LEAST_CHANCE, _SWITCH = 0.02, 3.0
 """A change of action costs this many nat-seconds, so a step must be plain to see for about 1.5 s."""
@@ -49,6 +54,35 @@ def stretches(predictor: Predictor, features: Features, detections: Detections |
             bounds, [*bounds[1:], float(times[-1])], rows, [*rows[1:], None], strict=True
         )
     ]
+
+
+def steps_seen(outlook: Outlook, predictor: Predictor) -> tuple[Segment, ...]:
+    """What was stated, and around that what the first pass or the encoder's own head recognised."""
+    features, labels, now = outlook.evidence.features, predictor.checkpoint.labels, outlook.evidence.now
+    recognised: list[Segment] = []
+    if features is not None and predictor.checkpoint.input == "features":
+        found = stretches(predictor, features, None)
+        recognised = [Segment(labels[each.chances.argmax()], each.start, each.end) for each in found]
+    elif features is not None and predictor.network.size.encoder_layers:
+        classes = predictor.network(Batch.of([outlook.observation]), outlook.context).observed[0].argmax(1)
+        ends = outlook.observation.times.tolist()
+        recognised = list(map(Segment, (labels[each] for each in classes.tolist()), [0.0, *ends], ends))
+
+    steps = [*as_labelled(outlook.evidence.steps, predictor), *recognised]
+    times = sorted({min(time, now) for step in steps for time in (step.start, step.end)})
+    pieces = [
+        (next((step.action for step in steps if step.start <= start < step.end), None), start, end)
+        for start, end in pairwise(times)
+    ]
+    runs = [(action, list(run)) for action, run in groupby(pieces, key=lambda piece: piece[0])]
+    return tuple(Segment(action, run[0][1], run[-1][2]) for action, run in runs if action)
+
+
+def as_labelled(steps: Sequence[Segment], predictor: Predictor) -> tuple[Segment, ...]:
+    """Under the names that the model's forecasts use, which may be the graph's aliases."""
+    find = predictor.graph.find
+    labels = {find(label): label for label in predictor.checkpoint.labels if find(label) is not None}
+    return tuple(replace(step, action=labels.get(find(step.action), step.action)) for step in steps)
 
 
 def _from_objects(

@@ -9,10 +9,9 @@ import numpy as np
 
 from kgaa.errors import OptionError, VideoError
 from kgaa.knowledge.names import is_background
-from kgaa.models.decoding import Decoder
 from kgaa.pipeline.forecast import Outlook
 from kgaa.pipeline.predictor import Predictor
-from kgaa.pipeline.recognition import Stretch, stretches
+from kgaa.pipeline.recognition import Stretch, steps_seen, stretches
 from kgaa.pipeline.sources import Sources
 from kgaa.results import Cut, Ranking, Suggestion
 from kgaa.storage.folders import videos_in
@@ -49,8 +48,9 @@ def rank(
         log.warning(
             "This model tells steps by their objects alone; one trained on your videos ranks far better."
         )
-    idle = np.array(list(map(is_background, labels)))
-    worth = _worth(outlook.future.probabilities, idle, predictor.decoder, surprise)
+    last = [step.action for step in steps_seen(outlook, predictor) if step.action in labels][-1:]
+    current = labels.index(last[0]) if last else int(outlook.future.probabilities[0].argmax())
+    worth = _worth(outlook.future.probabilities, current, predictor, surprise)
 
     def scored() -> Iterator[tuple[float, str, Path, Stretch]]:
         for path, stretch in _library(videos, clip, predictor, sources):
@@ -67,19 +67,18 @@ def rank(
     )
 
 
-def _worth(probabilities: Array, idle: Array, decoder: Decoder, surprise: bool) -> Array:
+def _worth(probabilities: Array, current: int, predictor: Predictor, surprise: bool) -> Array:
     """Each action's chance of being the next. For a ``surprise``, of coming at all, unless it is expected.
 
     Whenever the step under way loses probability, the others share that in proportion to their own.
     """
-    current = probabilities[0].argmax()
+    idle = np.array(list(map(is_background, predictor.checkpoint.labels)))
     others = probabilities * ~idle * (np.arange(len(idle)) != current)
     left = others.sum(axis=1)
     following = np.diff(np.maximum.accumulate(left), prepend=0) @ (others / (left[:, None] + 1e-9))
-    following /= following.sum() + 1e-9
     if not surprise:
         return following
-    plausible = np.maximum(others.max(axis=0), decoder.later[current] * others.any(axis=0))
+    plausible = np.maximum(others.max(axis=0), predictor.decoder.later[current] * others.any(axis=0))
     return plausible * (1 - following / (following.max() + 1e-9))
 
 
@@ -98,10 +97,20 @@ def _library(
                 known.add(video.digest)
                 features = predictor.first_pass(stage(video))
                 detections = sources.detections(path) if by_objects else None
-                yield from ((path, stretch) for stretch in stretches(predictor, features, detections))
+                for stretch in stretches(predictor, features, detections):
+                    yield path, _inside(stretch, video.duration, 1 / (features.recipe.rate or 1))
         except VideoError as error:
             log.warning("Passing over %s.", error)
     settings.progress("videos", len(videos), len(videos))
+
+
+def _inside(stretch: Stretch, duration: float, row: float) -> Stretch:
+    """A change of step is known only to within a row. A tight cut is better than a glimpse of another."""
+    margin = min(row / 2, (stretch.end - stretch.start) / 4)
+    return stretch._replace(
+        start=stretch.start + margin * (stretch.start > 0),
+        end=stretch.end - margin * (stretch.end < duration),
+    )
 
 
 def _cut(path: Path, start: float, end: float) -> Cut:

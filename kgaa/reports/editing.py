@@ -63,6 +63,7 @@ def _clip(cut: Cut, rate: float) -> Any:
     counting = {"fcp_xml": {"timecode": {"displayformat": "DF" if _drops(cut) else "NDF"}}}
     media = otio.schema.ExternalReference(cut.clip.absolute().as_uri(), frames(0, cut.frames), counting)
     clip = otio.schema.Clip(_line(cut.clip.name), media, frames(cut.first, cut.last))
+    clip.metadata["cmx_3600"] = {"reel": "AX"}  # files go by name, and eight letters of one may be another's
     if isinstance(cut, Suggestion):
         clip.metadata["kgaa"] = {"action": cut.action, "score": cut.score}
         marked = frames(cut.first, cut.first)

@@ -63,6 +63,7 @@ def live_text(forecast: LiveForecast) -> str:
     steps = (
         f"{step.action} {f'in {wait:.1f} s' if wait else 'now'} ({step.confidence:.0%})"
         for step, wait in zip(forecast.steps, forecast.starts_in, strict=True)
+        if step.end > forecast.observed + forecast.age or step is forecast.steps[-1]
     )
     said = ", ".join(steps) or f"no forecast: {forecast.reason}"
     return f"{clock(forecast.observed)}  age {forecast.age:.2f} s  {said}"

@@ -98,7 +98,9 @@ class Feed:
                 return
             why = why or "it ended"
             if self._last is None or finite:
-                raise VideoError(f"{self.name}: cannot read it ({why}); check the address and any password")
+                camera = _CAMERA.fullmatch(self._source)
+                remedy = "that it is plugged in and free" if camera else "the address and any password"
+                raise VideoError(f"{self.name}: cannot read it ({why}); check {remedy}")
             if time.monotonic() - self._heard_at > self._patience:
                 raise VideoError(f"{self.name}: gave up ({why}); check it, or raise --patience")
             if self._last is not before:
