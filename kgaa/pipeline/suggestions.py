@@ -11,7 +11,7 @@ from kgaa.errors import OptionError, VideoError
 from kgaa.knowledge.names import is_background
 from kgaa.pipeline.forecast import Outlook
 from kgaa.pipeline.predictor import Predictor
-from kgaa.pipeline.recognition import Stretch, steps_seen, stretches
+from kgaa.pipeline.recognition import Stretch, stretches
 from kgaa.pipeline.sources import Sources
 from kgaa.results import Cut, Ranking, Suggestion
 from kgaa.storage.folders import videos_in
@@ -48,9 +48,7 @@ def rank(
         log.warning(
             "This model tells steps by their objects alone; one trained on your videos ranks far better."
         )
-    last = [step.action for step in steps_seen(outlook, predictor) if step.action in labels][-1:]
-    current = labels.index(last[0]) if last else int(outlook.future.probabilities[0].argmax())
-    worth = _worth(outlook.future.probabilities, current, predictor, surprise)
+    worth = _worth(outlook.future.probabilities, predictor, surprise)
 
     def scored() -> Iterator[tuple[float, str, Path, Stretch]]:
         for path, stretch in _library(videos, clip, predictor, sources):
@@ -67,11 +65,12 @@ def rank(
     )
 
 
-def _worth(probabilities: Array, current: int, predictor: Predictor, surprise: bool) -> Array:
+def _worth(probabilities: Array, predictor: Predictor, surprise: bool) -> Array:
     """Each action's chance of being the next. For a ``surprise``, of coming at all, unless it is expected.
 
     Whenever the step under way loses probability, the others share that in proportion to their own.
     """
+    current = probabilities[0].argmax()  # unlike the first pass, this weighs what came before
     idle = np.array(list(map(is_background, predictor.checkpoint.labels)))
     others = probabilities * ~idle * (np.arange(len(idle)) != current)
     left = others.sum(axis=1)

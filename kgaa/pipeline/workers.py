@@ -109,7 +109,8 @@ def processes(count: int, prepare: Callable[[Any], None], argument: Any) -> Any:
     """An executor whose processes each call ``prepare`` first, and end with this one."""
     import loky  # unlike multiprocessing, it does not run the caller's script again
 
-    return loky.ProcessPoolExecutor(count, initializer=_start, initargs=(prepare, argument))
+    patient = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}  # or it takes a network that was loaded for a leak
+    return loky.ProcessPoolExecutor(count, initializer=_start, initargs=(prepare, argument), env=patient)
 
 
 def _start(prepare: Callable[[Any], None], argument: Any) -> None:
