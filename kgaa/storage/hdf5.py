@@ -37,11 +37,18 @@ def read_arrays(path: Path) -> Stored | None:
     """A copy of what ``write_arrays`` stored; None if the file is absent, damaged or of another format."""
     try:
         with h5py.File(path, "r", locking=False) as file:
-            arrays = {name: file[name][()] for name in file}
+            arrays = {name.decode(): _whole(h5py.h5d.open(file.id, name)) for name in file.id}
         about = json.loads(arrays.pop("about").tobytes())
-    except (OSError, KeyError, RuntimeError, ValueError):
+    except (OSError, KeyError, RuntimeError, TypeError, ValueError):
         return None
     return (arrays, about) if about.pop("format", None) == FORMAT_VERSION else None
+
+
+def _whole(dataset: Any) -> Array:
+    """Through h5py's low level, since a library of short clips is thousands of small reads."""
+    array = np.empty(dataset.shape, dataset.dtype)
+    dataset.read(h5py.h5s.ALL, h5py.h5s.ALL, array)
+    return array
 
 
 def read_or_compute(path: Path, compute: Callable[[], Stored]) -> Stored:
