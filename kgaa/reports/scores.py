@@ -42,17 +42,17 @@ def _figure(evaluation: Evaluation) -> Figure:
 
 
 def _extremes(videos: Sequence[VideoScore]) -> list[tuple[str, VideoScore]]:
-    """Each video once. Among equals, the one with more steps shows more."""
+    """Each timeline once, however many cameras filmed it. Among equals, the one with more steps shows more."""
 
     def steps(video: VideoScore) -> int:
         return sum(video.forecast[0].start < step.start < video.forecast[-1].end for step in video.truth)
 
-    chosen: dict[str, tuple[str, VideoScore]] = {}
-    count = len({video.video for video in videos})
+    chosen: dict[object, tuple[str, VideoScore]] = {}
+    count = len({video.truth for video in videos})
     for title, sign, wanted in ("Best", -1, min(_EACH, -(-count // 2))), ("Worst", 1, 2 * _EACH):
         for video in sorted(videos, key=lambda video: (sign * round(video.accuracy, 2), -steps(video))):
             if len(chosen) < wanted:
-                chosen.setdefault(video.video, (title, video))
+                chosen.setdefault(video.truth, (title, video))
     return sorted(chosen.values(), key=lambda each: -each[1].accuracy)
 
 
