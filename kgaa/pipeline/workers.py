@@ -30,7 +30,8 @@ DIED = "a worker died, perhaps for lack of memory"
 _AHEAD = 8
 """Videos handed out for each worker, so that one long video does not leave the others idle."""
 _MOST_CORES = 4
-_MANY_VIDEOS, _MOST_CPU_WORKERS = 24, 4
+_MANY_VIDEOS, _MOST_CPU_WORKERS = 24, 2
+"""More workers could take the feature stage past 2 GB."""
 _RETRIES = 3
 
 _device: str | None = None
