@@ -42,7 +42,7 @@ def _figure(evaluation: Evaluation) -> Figure:
 
 
 def _extremes(videos: Sequence[VideoScore]) -> list[tuple[str, VideoScore]]:
-    """Each timeline once, however many cameras filmed it. Among equals, the one with more steps shows more."""
+    """Each timeline once, however many cameras filmed it. Among equals, the one with more steps."""
 
     def steps(video: VideoScore) -> int:
         return sum(video.forecast[0].start < step.start < video.forecast[-1].end for step in video.truth)
