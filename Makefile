@@ -19,7 +19,7 @@ demo: $(READY) $(if $(value VIDEO),,$(DEMO_CLIP))
 	@echo "See why in .demo/forecast.png and .demo/report.html"
 
 test: $(READY)
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -29,14 +29,14 @@ kgaa.detect_objects({video!r}, detector={detector!r}, precision={precision!r}, p
 _PEAK = """
 import time, numpy as np, torch
 from torch.utils.flop_counter import FlopCounterMode
-from kgaa.models.openvino_runtime import convert, has_bf16, runner
-from kgaa.pipeline.backbones import Backbone
-from kgaa.pipeline.settings import settings_from
+from kgaa.runtime.openvino_runtime import convert, has_bf16, runner
+from kgaa.pipeline.backbones import backbone_for
+from kgaa.settings import settings_from
 precision = "bf16" if has_bf16() else "fp32"
 product = torch.nn.Sequential(*(torch.nn.Linear(1024, 1024) for _ in range(8)))
 for module, example in (
     (product, np.ones((2048, 1024), np.float32)),
-    (Backbone(settings_from()).module(), np.ones((1, 8, 224, 224, 3), np.uint8)),
+    (backbone_for(settings_from()).module()[0], np.ones((1, 8, 224, 224, 3), np.uint8)),
 ):
     with FlopCounterMode(display=False) as counter, torch.no_grad():
         module(torch.from_numpy(example))

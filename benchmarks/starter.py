@@ -1,4 +1,4 @@
-"""The model card's figures: the starter model on simulated sightings of people that it has not seen.
+"""The model card's figures: the starter model on simulated detections of people that it has not seen.
 
 python benchmarks/starter.py BREAKFAST_FOLDER [MODEL_FOLDER]
 """
@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 
 import kgaa
-from kgaa.pipeline.forecast import Evidence, ForecastStage, Reach
-from kgaa.training.data.dataset import Timeline
-from kgaa.training.data.mstcn import read_mstcn
-from kgaa.training.evaluation.metrics import Answer, calibration_bins, calibration_error
-from kgaa.training.simulation import Simulator
+from kgaa.datasets.dataset import Timeline
+from kgaa.datasets.mstcn import read_mstcn
+from kgaa.evaluation.metrics import Answer, calibration_bins, calibration_error
+from kgaa.pipeline.forecast import Horizon, forecast
+from kgaa.training.augment.simulation import Simulator
 from kgaa.types import Array, Forecast
 
 FPS, SPLIT = 15, 1
@@ -47,16 +47,15 @@ def confidence_bins(forecast: Forecast, timeline: Timeline) -> Array:
 
 def main(dataset: Path, model: kgaa.Forecaster) -> None:
     simulator, rng = Simulator(model.graph), np.random.default_rng(0)
-    stage = ForecastStage(model.predictor, model.name, None)
     groups: dict[str, list[dict[str, float]]] = {}
     bins: dict[str, Array] = {}
     for timeline in read_mstcn(dataset, FPS).splits[SPLIT].test * DRAWS:
-        seen = simulator.sight(timeline.segments, OBSERVED_SECONDS, rng)
-        forecast = stage(Evidence(OBSERVED_SECONDS, *seen[:3]), Reach(beta=1)).forecast
-        if forecast.steps:
-            group = "objects stated" if seen.objects else "detections only"
-            groups.setdefault(group, []).append(score(forecast, timeline))
-            bins[group] = bins.get(group, 0) + confidence_bins(forecast, timeline)
+        clip, objects, _ = simulator(timeline.segments, OBSERVED_SECONDS, rng)
+        observation = model.model.observer.observe(clip, OBSERVED_SECONDS, objects)
+        if (answer := forecast(observation, model.model, Horizon(beta=1))).steps:
+            group = "objects stated" if objects else "detections only"
+            groups.setdefault(group, []).append(score(answer, timeline))
+            bins[group] = bins.get(group, 0) + confidence_bins(answer, timeline)
     for group, results in sorted(groups.items()):
         print(f"{group} ({len(results)} forecasts)")
         for name in results[0]:

@@ -45,8 +45,8 @@ def features(device: str, weights: str, videos: list[str]) -> None:
 def inception(device: str, weights: str, videos: list[str]) -> None:
     import cv2
 
-    from kgaa.models.i3d import KINETICS_CLASSES
-    from kgaa.models.inception import InceptionI3D
+    from kgaa.pipeline.backbones.architectures.i3d import KINETICS_CLASSES
+    from kgaa.pipeline.backbones.architectures.inception import InceptionI3D
 
     network = InceptionI3D(KINETICS_CLASSES, torch.load(weights)).to(device)
     for path in videos:

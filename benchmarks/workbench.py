@@ -17,7 +17,7 @@ Command = Sequence[object]
 
 _RANDOM_WEIGHTS = """
 import sys, torch, transformers as hf
-from kgaa.models.i3d import i3d_r50
+from kgaa.pipeline.backbones.architectures.i3d import i3d_r50
 torch.manual_seed(0)
 network = i3d_r50()
 for name, parameter in network.named_parameters():
@@ -77,7 +77,7 @@ class Workbench:
             KGAA_BACKBONE="i3d-r50",
             KGAA_DETECTOR=DETR,
         )
-        asking = "from kgaa.models.openvino_runtime import has_bf16; print(has_bf16())"
+        asking = "from kgaa.runtime.openvino_runtime import has_bf16; print(has_bf16())"
         self.has_bf16 = device == "cpu" and python("-c", asking).output.strip() == "True"
         if not self.weights.exists():
             python("-c", _RANDOM_WEIGHTS, self.dino, self.weights)

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
 from types import ModuleType
@@ -42,13 +42,26 @@ def quiet_ray(local: bool) -> Iterator[Any]:
     It also goes without the dashboard's process, which asks the clouds' metadata addresses where it runs,
     even with usage statistics off.
     """
-    from unittest.mock import patch
-
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    with ExitStack() as patches:
-        ray = import_module("ray")
-        if local:
-            patches.enter_context(patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"))
-            patches.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
-            patches.enter_context(patch("ray._private.node.Node.start_api_server"))
+    ray = import_module("ray")
+    if not local:
         yield ray
+        return
+
+    # Ray has no option for either, and it reads the variable only on import, which may have happened.
+    constants, nodes = import_module("ray._private.ray_constants"), import_module("ray._private.node")
+    variable = constants.ENABLE_RAY_CLUSTERS_ENV_VAR
+    node, clusters, before = nodes.Node, constants.ENABLE_RAY_CLUSTER, os.environ.get(variable)
+
+    class NodeWithoutDashboard(node):  # type: ignore[misc,valid-type]
+        def start_api_server(self, **_: Any) -> None:
+            return None
+
+    vars(nodes)["Node"], vars(constants)["ENABLE_RAY_CLUSTER"] = NodeWithoutDashboard, False
+    os.environ[variable] = "0"
+    try:
+        yield ray
+    finally:
+        vars(nodes)["Node"], vars(constants)["ENABLE_RAY_CLUSTER"] = node, clusters
+        del os.environ[variable]
+        os.environ.update({} if before is None else {variable: before})

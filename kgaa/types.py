@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
+from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+StrPath = str | PathLike[str]
 
 Progress = Callable[[str, int, int], None]
 """Told ``(task, done, total)`` as long work goes on. ``total`` is 0 when it is not known."""
@@ -21,8 +23,9 @@ TIME_TOLERANCE = 0.001
 """Containers round timestamps to milliseconds, so a frame this much after a time counts as on it."""
 
 AGREEMENT_SECONDS = 0.5
-"""Two sightings closer than this are one look at the scene, not two."""
+"""Two frames closer than this are one look at the scene, not two."""
 
+MAX_FPS = 1000
 
 _FEATURE_COLUMNS = "values", "times", "class_scores"
 _BOX_COLUMNS = "times", "labels", "scores", "boxes"
@@ -58,20 +61,31 @@ class Recipe:
     model: str
     weights: str
     """A hash of the weights' content."""
-    preprocessing: str
+    preprocessing: dict[str, float | str] = field(default_factory=dict, hash=False)
+    """The model's own settings that shape its output, such as a crop. They are compared, never read."""
     rate: float | None = None
+    """Rows a second."""
     window: float | None = None
-    """The seconds that a row stands for: a window of I3D-R50, or the frame at the centre of Inception's."""
+    """The seconds before a row's end that it stands for. Another tool's files do not say."""
+    fps: float | None = None
+    """The rate at which the video is read, for a backbone that takes every frame."""
+    lookahead: float = 0.0
+    """The seconds past its end that a row sees, unless the observation stops sooner."""
     prompt: tuple[str, ...] = ()
-
-    @classmethod
-    def from_dict(cls, stored: dict[str, Any]) -> Self:
-        return cls(**{**stored, "prompt": tuple(stored["prompt"])})
+    width: int | None = None
+    """For another tool's feature files, the values in a row."""
+    sample: str | None = None
+    """For another tool's feature files, the name of the one whose hash is ``weights``."""
 
     def __str__(self) -> str:
-        rate = f", {self.rate:g} rows a second" if self.rate else ""
-        weights = f"weights {self.weights[:8]}, " if self.weights else ""
-        return f"{self.model} ({weights}{self.preprocessing}{rate})"
+        details = [
+            self.weights and f"weights {self.weights[:8]}",
+            *(f"{name.replace('_', ' ')} {value}" for name, value in self.preprocessing.items()),
+            self.width and f"{self.width} values a row, as in {self.sample}",
+            self.fps and f"read at {self.fps:.5g} fps",
+            self.rate and f"{self.rate:g} rows a second",
+        ]
+        return f"{self.model} ({', '.join(str(detail) for detail in details if detail)})"
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,8 +104,35 @@ class Features:
     def first(self, count: int) -> Self:
         return _by_column([self], _FEATURE_COLUMNS, lambda column: column[:count])
 
-    def then(self, later: Self) -> Self:
-        return _by_column([self, later], _FEATURE_COLUMNS, lambda *columns: np.concatenate(columns))
+    @property
+    def middles(self) -> Array:
+        """(T,) the instant that each row shows."""
+        return (self.times + (self.times - (self.recipe.window or self.times[0])).clip(0)) / 2
+
+
+def rows_by(ends: Array, until: float) -> int:
+    """How many of the rows with these rising ends are known at ``until``."""
+    return int(np.searchsorted(ends, until + 1e-6))
+
+
+def agreed(inspected: Array, scores: Array, apart: float) -> Array:
+    """The columns of (frames, objects) ``scores`` that frames agree on, by falling mean score.
+
+    Frames agree when an object is found in two of them at least ``apart`` seconds apart, and in at least
+    half of the frames inspected from the one to the other.
+    """
+    found = scores > 0
+    lead = np.cumsum(np.where(found, 1, -1), axis=0)  # hits minus misses so far
+    lowest_before_a_hit = np.minimum.accumulate(np.where(found, lead - 1, np.inf), axis=0)
+    earlier = np.searchsorted(inspected, inspected - apart + 1e-6) - 1
+    agree = (found & (earlier >= 0)[:, None] & (lead >= lowest_before_a_hit[earlier])).sum(axis=0) > 0
+    order = np.argsort(-mean_where_found(scores), kind="stable")
+    return order[agree[order]]
+
+
+def mean_where_found(scores: Array) -> Array:
+    """Each column's mean over the rows in which it is not 0."""
+    return scores.sum(axis=0) / (scores > 0).sum(axis=0).clip(1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,20 +169,10 @@ class Detections:
 
     @cached_property
     def confirmed(self) -> dict[str, float]:
-        """The objects that frames agree on, with their mean scores, best first.
-
-        Frames agree when an object is found in two of them at least half a second apart, and in at
-        least half of the frames inspected from the one to the other.
-        """
+        """The objects that frames agree on, with their mean scores, best first."""
         names, table = self.by_frame
-        found = table > 0
-        lead = np.cumsum(np.where(found, 1, -1), axis=0)  # hits minus misses so far
-        lowest_before_a_hit = np.minimum.accumulate(np.where(found, lead - 1, np.inf), axis=0)
-        earlier = np.searchsorted(self.inspected, self.inspected - AGREEMENT_SECONDS + 1e-6) - 1
-        agree = found & (earlier >= 0)[:, None] & (lead >= lowest_before_a_hit[earlier])
-        means = table.sum(axis=0) / found.sum(axis=0).clip(1)
-        agreed = agree.sum(axis=0) > 0
-        return {names[i]: float(means[i]) for i in np.argsort(-means, kind="stable") if agreed[i]}
+        means = mean_where_found(table)
+        return {names[i]: float(means[i]) for i in agreed(self.inspected, table, AGREEMENT_SECONDS)}
 
     def to_dict(self) -> dict[str, Any]:
         """The detections as ``detect-objects --json`` prints them."""
@@ -172,19 +203,6 @@ class Step(Segment):
 
     confidence: float
     """The probability that this action is really under way, at a moment between ``start`` and ``end``."""
-
-
-@dataclass(frozen=True, eq=False)
-class Observation:
-    """All that is known at one instant."""
-
-    times: Array
-    """(T,) the end of each row's window; the last is the instant itself."""
-    values: Array
-    """(T, D) what the encoder reads."""
-    seeds: Array
-    """(nodes,) the score of each node that starts the graph search, and 0 for the others."""
-    objects: tuple[str, ...]
 
 
 @dataclass(frozen=True)

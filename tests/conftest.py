@@ -1,26 +1,40 @@
 """Tests never reach a weight host, except Hugging Face for the stand-ins in test_pretrained.py."""
 
+import gc
 import os
 import subprocess
 import sys
 import threading
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib import import_module
 from pathlib import Path
 
 import media
 import pytest
 import tiny
+import torch
 from click.testing import CliRunner
 from hypothesis import settings
 
 from kgaa.cli import main
+from kgaa.pipeline.backbones import BACKBONES
 from kgaa.privacy import silence_hub
 
+BACKBONES["tiny"] = "tiny_backbone:Tiny"
 silence_hub()
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
+ON_CPU = not torch.cuda.is_available()
 DATA = Path(os.environ.get("KGAA_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files go first, so that the workers end together."""
+    longest = "test_pretrained.py", "test_inception.py", "test_training.py", "test_detectors.py"
+    items.sort(key=lambda item: item.path.name not in longest)
+    gc.freeze()  # or every full collection walks all of torch and transformers
 
 
 @pytest.fixture(scope="session")
@@ -35,9 +49,14 @@ def shared(tmp_path_factory):
     """What is slow to make and never changes: random weights and converted networks."""
     folder = tmp_path_factory.mktemp("shared")
     (folder / "models").mkdir()
-    tiny.meta_checkpoint(folder / "I3D_8x8_R50.pyth")
+    tiny.vit(folder / "vit")
     tiny.detr(folder / "detr")
     return folder
+
+
+@pytest.fixture(scope="session")
+def i3d_weights(shared):
+    return tiny.meta_checkpoint(shared / "I3D_8x8_R50.pyth")
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -77,17 +96,54 @@ def clean_environment(monkeypatch, tmp_path):
     monkeypatch.setenv("KGAA_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("KGAA_WEIGHTS_URL", (tmp_path / "no-mirror").as_uri())
     monkeypatch.setenv("KGAA_DETECTOR", str(tmp_path / "no-detector"))
+    monkeypatch.setenv(
+        "KGAA_RUNTIME", "openvino" if ON_CPU else "auto"
+    )  # a conversion that fails is an error
 
 
 @pytest.fixture
 def cache(monkeypatch, tmp_path, shared):
-    """An empty cache, with random-weight networks as the defaults."""
+    """An empty cache, with tiny networks as the defaults. Another process needs ``shared / "vit"``."""
     folder = tmp_path / "cache"
     folder.mkdir()
     (folder / "models").symlink_to(shared / "models")
-    monkeypatch.setenv("KGAA_WEIGHTS", str(shared / "I3D_8x8_R50.pyth"))
+    monkeypatch.setenv("KGAA_BACKBONE", "tiny")
     monkeypatch.setenv("KGAA_DETECTOR", str(shared / "detr"))
     return folder
+
+
+@pytest.fixture
+def i3d(cache, i3d_weights, monkeypatch):
+    """The default backbone in the tiny one's place, with random weights."""
+    monkeypatch.delenv("KGAA_BACKBONE")
+    monkeypatch.setenv("KGAA_WEIGHTS", str(i3d_weights))
+    return i3d_weights
+
+
+def shorten_epochs(monkeypatch, examples):
+    """The toy tasks are learnt from far fewer examples than real ones need."""
+    training = import_module("kgaa.training.train")
+    whole = training.preset_for
+    monkeypatch.setattr(
+        training, "preset_for", lambda *a: replace(whole(*a), examples=examples, validation=examples // 16)
+    )
+
+
+@pytest.fixture
+def briefly(monkeypatch):
+    """For tests of what goes into a model and out of it, and not of what it learns."""
+    shorten_epochs(monkeypatch, 128)
+    monkeypatch.setattr("kgaa.training.recogniser._STEPS", 20)
+
+
+@pytest.fixture
+def videos(tmp_path):
+    rows = ["video,start,end,action"]
+    for number in range(3):
+        media.counting(tmp_path / "own" / f"{number}.mp4", 4, first=100 * number)
+        rows += [f"{number},0,2,take_cup", f"{number},2,4,rinse_cup"]
+    (tmp_path / "own" / "annotations.csv").write_text("\n".join(rows))
+    return tmp_path / "own"
 
 
 @pytest.fixture

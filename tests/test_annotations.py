@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kgaa.datasets.annotations.steps import read_steps
+from kgaa.datasets.layouts import open_dataset
 from kgaa.errors import DataError
-from kgaa.pipeline.settings import settings_from
-from kgaa.storage.annotations.steps import read_steps
-from kgaa.training.data.layouts import open_dataset
+from kgaa.settings import settings_from
 
 EXPECTED = [("background", 0, 1), ("take_cup", 1, 2.5), ("pour_milk", 2.5, 75)]
 STEPS = EXPECTED[1:]

@@ -23,6 +23,10 @@ SHOWN = {
     "trimmed.mp4": ALL[45:],
     "three_frames.mp4": ALL[:3],
 }
+DECORD_REFUSES = {
+    *("av1.mp4", "no_duration.webm", "offset.ts", "bframes.avi", "shuffled_timestamps.avi"),
+    *("no_timestamps.h264", "hlg_10bit.mov", "trimmed.mp4"),
+}
 REFUSED = {
     "truncated.mp4": "cut off",
     "no_index.mp4": "damaged",
@@ -60,11 +64,11 @@ def difference_from_ffmpeg(path, ours, filters="scale=iw*sar:ih"):
 def test_each_awkward_video_gives_its_frames_at_their_times(awkward, name, decoder):
     if decoder == "decord":
         pytest.importorskip("decord")
-    try:
-        times, shown = zip(*kgaa.read_frames(awkward / name, decoder=decoder), strict=True)
-    except kgaa.VideoError as error:
-        assert decoder == "decord" and "--decoder pyav" in str(error)
+    if decoder == "decord" and name in DECORD_REFUSES:
+        with pytest.raises(kgaa.VideoError, match="use --decoder pyav"):
+            pictures(awkward / name, decoder=decoder)
         return
+    times, shown = zip(*kgaa.read_frames(awkward / name, decoder=decoder), strict=True)
     rate = 30000 / 1001 if name == "drop_frame.mov" else 30
     assert times == pytest.approx([(n - SHOWN[name][0]) / rate for n in SHOWN[name]], abs=0.001)
     assert shown[0].shape[:2] == {"wide_pixels.mp4": (64, 256), "rotated.mp4": (128, 64)}.get(name, (64, 128))

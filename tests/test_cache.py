@@ -10,10 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import kgaa
-from kgaa.models.runtime import Target
+from kgaa.pipeline.objects import ObjectStage
 from kgaa.pipeline.prefetch import ahead
 from kgaa.pipeline.rows import Rows
-from kgaa.pipeline.settings import settings_from
+from kgaa.pipeline.schedules import Schedule
+from kgaa.runtime.targets import Target
+from kgaa.settings import settings_from
 from kgaa.storage import cache as cache_module
 from kgaa.storage.hdf5 import read_arrays, write_arrays
 
@@ -82,13 +84,22 @@ def test_a_damaged_block_counts_as_missing(cache, clip):
 def test_a_flipped_bit_never_changes_what_is_read(tmp_path_factory, place, bit):
     path, values = tmp_path_factory.mktemp("flip") / "a.h5", np.arange(1.0, 200)
     write_arrays(path, {"values": values}, {"labels": ["cup"]})
-    data = bytearray(path.read_bytes())
-    data[int(place * len(data))] ^= 1 << bit
-    path.write_bytes(data)
-    stored = read_arrays(path)
-    assert stored is None or (
-        np.array_equal(stored[0]["values"], values) and stored[1] == {"labels": ["cup"]}
-    )
+
+    def is_read_whole():
+        stored = read_arrays(path)
+        assert stored is None or (
+            np.array_equal(stored[0]["values"], values) and stored[1] == {"labels": ["cup"]}
+        )
+        return stored is not None
+
+    assert is_read_whole()
+    whole = path.read_bytes()
+    for at, checked in (
+        (int(place * len(whole)), False),
+        (whole.index(values.tobytes()) + int(place * 199 * 8), True),
+    ):
+        path.write_bytes(whole[:at] + bytes([whole[at] ^ 1 << bit]) + whole[at + 1 :])
+        assert not (is_read_whole() and checked)
 
 
 @pytest.fixture(scope="module")
@@ -111,17 +122,16 @@ def test_any_run_of_requests_computes_each_row_once(any_video, tmp_path_factory,
 
     for until in untils:
         wanted = np.append(schedule[schedule < until], until)
-        rows = Rows("features", settings.cache.video(any_video), {}, settings, Target("cpu", "fp32"))
+        rows = Rows("features", settings.video(any_video), {}, settings, Target("cpu", "fp32"))
         columns, labels, _ = rows.get(schedule, wanted, compute)
         assert columns["twice"][:, 0].tolist() == (2 * wanted).tolist() and labels == ["a"]
     assert len(done) == len(set(done))
 
 
-def test_blocks_without_the_frames_at_2_and_4_seconds_serve_whole(cache, tmp_path, monkeypatch):
+def test_blocks_without_the_frames_at_2_and_4_seconds_serve_whole(cache, tmp_path):
     long = media.counting(tmp_path / "long.mp4", 130, fps=1)
-    with monkeypatch.context() as released:
-        released.setattr("kgaa.pipeline.objects._GRID_START", (0, 1, 3, 6))
-        assert computed(kgaa.detect_all, long) == [34]
+    stage = ObjectStage(settings := settings_from(), kgaa.load_graph(), schedule=Schedule((0, 1, 3, 6)))
+    assert len(stage(settings.video(long)).inspected) == stage.computed == 34
     blocks = {path: path.read_bytes() for path in cache.glob("objects/*/*/*.h5")}
     assert computed(kgaa.detect_all, long) == [2] and computed(kgaa.detect_all, long) == [0]
     assert len(blocks) == 2 and blocks == {path: path.read_bytes() for path in blocks}
@@ -187,7 +197,7 @@ def test_prune_removes_only_what_cannot_be_used(cache, clip, tmp_path, run):
 
     assert "Would remove" in run("cache", "prune", "--dry-run").stdout and videos() == 5
     assert "Removed" in run("cache", "prune").stdout and videos() == 3
-    assert "i3d-r50, 0.46875 rows/s" in run("cache", "info").stdout
+    assert "tiny, 0.46875 rows/s" in run("cache", "info").stdout
     assert computed(kgaa.extract_all, [clip, overwritten], until=1) == [0, 0]
     assert kgaa.prune_cache(older_than=1) == []
     kgaa.prune_cache(older_than=0)

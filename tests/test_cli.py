@@ -1,3 +1,4 @@
+import inspect
 import json
 import logging
 
@@ -14,7 +15,7 @@ def test_the_three_commands_and_a_second_run_that_computes_nothing(cache, clip, 
     commands = [("extract-features", clip.parent), ("detect-objects",), ("anticipate", clip, "--beta", 0.5)]
     features, objects, forecast = first = [run(*command) for command in commands]
     assert [result.exit_code for result in first] == [0, 0, 0]
-    assert features.stdout.splitlines()[0] == f"{clip}: 3 x 2048 from i3d-r50 (computed)"
+    assert features.stdout.splitlines()[0] == f"{clip}: 3 x 64 from tiny (computed)"
     assert objects.stdout.count(": cup 0.") == objects.stdout.count("computed") == 2
     for words in ("Step", "Confidence", "Objects   cup", "Concepts", "ten breakfast dishes", "not measured"):
         assert words in " ".join(forecast.stdout.split(" " * 10)).replace("\n ", " ")
@@ -55,7 +56,7 @@ def test_a_bad_video_gets_one_line_and_the_rest_go_on(cache, clip, run, command)
         ("detect-objects", "run extract-features"),
         ("extract-features {tmp}/cache/index", "no such file"),
         ("extract-features {clip} --cache {clip}", "clip.mp4"),
-        ("extract-features {clip} --weights {tmp}/none", "check --weights"),
+        ("extract-features {clip} --backbone i3d-r50 --weights {tmp}/none", "check --weights"),
         ("detect-objects {clip} --detector {tmp}/videos", "not a transformers model"),
         ("anticipate {clip} --model {tmp}", "no model.json"),
         ("anticipate {clip} --observed {tmp}/none.csv", "none.csv"),
@@ -80,7 +81,8 @@ def test_long_work_shows_progress_on_standard_error(cache, clip, run, monkeypatc
     assert not logging.getLogger("kgaa").handlers
 
 
-def test_help_and_warm_stages_import_no_heavy_library(cache, clip, run, python):
+def test_help_and_warm_stages_import_no_heavy_library(cache, clip, run, python, shared, monkeypatch):
+    monkeypatch.setenv("KGAA_BACKBONE", str(shared / "vit"))
     run("extract-features", clip, "--device", "cpu"), run("detect-objects", "--device", "cpu")
     new = media.counting(clip.with_name("new.mp4"), 1, first=7)
     script = "import sys, kgaa.cli; kgaa.cli.main(sys.argv[1:], standalone_mode=False)"
@@ -97,3 +99,23 @@ def test_help_and_warm_stages_import_no_heavy_library(cache, clip, run, python):
 
 def test_every_public_name_is_there():
     assert all(callable(getattr(kgaa, name)) for name in kgaa.__all__)
+
+
+def test_help_shows_every_keyword():
+    calls = [getattr(kgaa, name) for name in kgaa.__all__ if name.islower()]
+    calls += [
+        getattr(kgaa.Forecaster, name) for name in ("anticipate", "explain", "suggest", "stream", "watch")
+    ]
+    kinds = {each.kind for call in calls for each in inspect.signature(call).parameters.values()}
+    assert inspect.Parameter.VAR_KEYWORD not in kinds
+
+
+def test_an_error_names_the_python_argument_only_in_python(clip, run):
+    with pytest.raises(
+        kgaa.KgaaError, match=r"--train-videos is 1.* \(in Python: train_videos=\)$"
+    ) as failure:
+        kgaa.train(clip.parent, "unused", train_videos=1)
+    assert (
+        run("train", clip.parent, "--out", "unused", "--train-videos", 1).stderr
+        == f"Error: {failure.value.line}\n"
+    )

@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import kgaa
+from kgaa.datasets.dataset import gapless, hold_out
+from kgaa.datasets.layouts import open_dataset, with_splits
 from kgaa.errors import DataError, ModelError, OptionError
-from kgaa.pipeline.settings import settings_from
-from kgaa.training.data.dataset import gapless, hold_out
-from kgaa.training.data.layouts import open_dataset, with_splits
+from kgaa.settings import settings_from
 from kgaa.types import Segment
 
 

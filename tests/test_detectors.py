@@ -1,4 +1,4 @@
-import logging
+import shutil
 
 import numpy as np
 import pytest
@@ -10,10 +10,13 @@ from hypothesis import strategies as st
 
 import kgaa
 from kgaa.errors import ModelError
-from kgaa.models.grounding_dino import split_prompts
-from kgaa.pipeline.objects import grid
+from kgaa.pipeline.detectors.detector import Detector
+from kgaa.pipeline.detectors.grounding_dino import split_prompts
+from kgaa.pipeline.schedules import Schedule
+from kgaa.settings import settings_from
 from kgaa.types import Detections, Recipe
 
+grid = Schedule().before
 TOKENIZER = tiny.letter_tokenizer()
 THREE = "objects:\n  cup:\n  pan: {prompt: Frying Pan}\n  tea_bag:\n"
 
@@ -23,13 +26,6 @@ def dino(tmp_path_factory):
     return tiny.grounding_dino(tmp_path_factory.mktemp("dino"))
 
 
-@pytest.fixture(autouse=True)
-def conversions_succeed(caplog):
-    yield
-    warnings = [r.getMessage() for r in caplog.get_records("call") if r.levelno >= logging.WARNING]
-    assert not [message for message in warnings if "OpenVINO cannot" in message]
-
-
 def first_frame(clip):
     return next(kgaa.read_frames(clip))[1]
 
@@ -37,8 +33,7 @@ def first_frame(clip):
 def test_grounding_dino_scores_each_phrase_over_its_own_tokens(cache, clip, dino, tmp_path):
     (tmp_path / "graph.yaml").write_text(THREE)
     options = {"detector": dino, "graph": tmp_path / "graph.yaml", "until": 1, "threshold": 0.05}
-    fast, found = (kgaa.detect_objects(clip, precision=each, **options) for each in ("auto", "fp32"))
-    assert fast.by_frame[1] == pytest.approx(found.by_frame[1], abs=0.05)
+    found = kgaa.detect_objects(clip, precision="fp32", **options)
 
     processor = hf.AutoProcessor.from_pretrained(dino)
     inputs = processor(images=first_frame(clip), text="cup. frying pan. tea bag.", return_tensors="pt")
@@ -56,7 +51,11 @@ def test_grounding_dino_scores_each_phrase_over_its_own_tokens(cache, clip, dino
 def test_a_prompt_over_256_tokens_loses_no_phrase(cache, clip, dino):
     objects = kgaa.load_graph().of_kind("object")
     assert len(TOKENIZER(". ".join(node.phrase for node in objects))["input_ids"]) > 256
-    found = kgaa.detect_objects(clip, detector=dino, until=1, threshold=0.05)
+    found, plain = (
+        kgaa.detect_objects(clip, detector=dino, until=1, threshold=0.05, runtime=each)
+        for each in (None, "torch")
+    )
+    assert found.by_frame[1] == pytest.approx(plain.by_frame[1], abs=0.05)
     assert set(found.labels) == {node.name for node in objects}
 
 
@@ -102,7 +101,7 @@ def test_other_detectors_give_what_transformers_gives(cache, clip, tmp_path, mak
     ("sees", "objects"), [("Wine Glass", ["glass"]), ("person", []), ("cooking egg", [])]
 )
 def test_labels_are_read_through_the_aliases_of_objects(cache, clip, tmp_path, sees, objects):
-    found = kgaa.detect_objects(clip, detector=tiny.detr(tmp_path / "detr", sees))
+    found = kgaa.detect_objects(clip, detector=tiny.detr(tmp_path / "detr", sees), runtime="torch")
     assert list(found.confirmed) == objects
     assert found.inspected.tolist() == [0, 1, 2, 3, 4]
 
@@ -112,6 +111,34 @@ def test_a_model_without_a_detection_head_is_refused(cache, clip, shared, tmp_pa
     hf.AutoImageProcessor.from_pretrained(shared / "detr").save_pretrained(tmp_path / "body")
     with pytest.raises(ModelError, match="no weights for"):
         kgaa.detect_objects(clip, detector=tmp_path / "body")
+
+
+def test_only_the_files_that_are_loaded_are_hashed(cache, clip, shared, tmp_path):
+    def digest(folder):
+        return Detector(settings_from(detector=folder), kgaa.load_graph()).recipe.weights
+
+    folder = shutil.copytree(shared / "detr", tmp_path / "detr")
+    for name in (
+        "pytorch_model.bin",
+        "training_args.bin",
+        "notes.txt",
+        "trainer_state.json",
+        "old.safetensors",
+    ):
+        (folder / name).write_text("a stray file")
+    assert digest(folder) == digest(shared / "detr")
+
+    hf.DetrForObjectDetection.from_pretrained(folder).save_pretrained(
+        tmp_path / "shards", max_shard_size="50KB"
+    )
+    for path in [
+        folder / "preprocessor_config.json",
+        folder / "config.json",
+        max(tmp_path.glob("shards/model-*")),
+    ]:
+        before = digest(path.parent)
+        path.write_bytes(path.read_bytes() + b" ")
+        assert digest(path.parent) != before
 
 
 def test_every_frame_looks_at_each_frame_before_until(cache, clip):
@@ -129,7 +156,7 @@ def test_the_grid_does_not_depend_on_where_it_stops(until, more):
 def confirms(inspected, hits):
     times = inspected[np.array(hits, bool)]
     columns = np.full(len(times), "cup"), np.full(len(times), 0.9), np.zeros((len(times), 4))
-    return "cup" in Detections(times, *columns, inspected, Recipe("", "", "")).confirmed
+    return "cup" in Detections(times, *columns, inspected, Recipe("", "")).confirmed
 
 
 def test_an_object_counts_when_frames_agree():

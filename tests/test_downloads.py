@@ -4,29 +4,31 @@ import hashlib
 import io
 import json
 import os
+import re
 
 import pytest
 import torch
 
 import kgaa
 from kgaa.errors import DownloadError
+from kgaa.pipeline.backbones import BACKBONES, kind_of
+from kgaa.storage.downloads import pretrained
 
 FILE = "/I3D_8x8_R50.pyth"
-COMMIT = "0" * 40
 
 
 @pytest.fixture
 def mirror(cache, server, monkeypatch):
-    monkeypatch.delenv("KGAA_WEIGHTS")
+    monkeypatch.delenv("KGAA_BACKBONE")
     monkeypatch.setenv("KGAA_WEIGHTS_URL", server.url)
     return server
 
 
-def test_the_default_is_downloaded_once(mirror, clip, shared):
-    weights = (shared / FILE[1:]).read_bytes()
+def test_the_default_is_downloaded_once(mirror, clip, i3d_weights):
+    weights = i3d_weights.read_bytes()
     mirror.files[FILE] = weights, len(weights)
     for until in (1, 2):
-        recipe = kgaa.extract_features(clip, until=until).recipe
+        recipe = kgaa.extract_features(clip, until=until, runtime="torch").recipe
         assert (recipe.model, recipe.weights) == ("i3d-r50", hashlib.sha256(weights).hexdigest())
     assert [path for path, _ in mirror.requests] == [FILE]
 
@@ -63,12 +65,12 @@ def test_a_bad_download_is_not_kept_and_an_explicit_choice_is_not_replaced(
 
 
 def publish(server, repository, folder, claimed_hash=None):
-    """Serve a folder as the Hugging Face hub would."""
+    """Serve a folder as the Hugging Face hub would, but only at the pinned revision."""
 
     def serve(path, value):
         server.files[path] = json.dumps(value).encode(), len(json.dumps(value))
 
-    listing = []
+    listing, commit = [], pretrained()[repository]["revision"]
     for path in folder.iterdir():
         content = path.read_bytes()
         entry = {
@@ -81,11 +83,11 @@ def publish(server, repository, folder, claimed_hash=None):
             digest = claimed_hash or hashlib.sha256(content).hexdigest()
             entry["lfs"] = {"oid": digest, "size": len(content), "pointerSize": 130}
         listing.append(entry)
-        address = f"/{repository}/resolve/{COMMIT}/{path.name}"
+        address = f"/{repository}/resolve/{commit}/{path.name}"
         server.files[address] = content, len(content)
-        server.headers[address] = {"ETag": entry.get("lfs", entry)["oid"], "X-Repo-Commit": COMMIT}
-    serve(f"/api/models/{repository}/revision/main", {"id": repository, "sha": COMMIT})
-    serve(f"/api/models/{repository}/tree/{COMMIT}", listing)
+        server.headers[address] = {"ETag": entry.get("lfs", entry)["oid"], "X-Repo-Commit": commit}
+    serve(f"/api/models/{repository}/revision/{commit}", {"id": repository, "sha": commit})
+    serve(f"/api/models/{repository}/tree/{commit}", listing)
 
 
 @pytest.fixture
@@ -113,6 +115,15 @@ def test_the_stand_in_takes_over_with_one_line_unless_the_default_was_asked_for(
         assert "torch" not in headers["User-Agent"] and "agent/" not in headers["User-Agent"]
 
 
+def test_every_default_on_hugging_face_is_pinned_to_a_revision():
+    listed = pretrained()
+    names = {getattr(kind_of(name), "repository", None) for name in BACKBONES} - {None}
+    names |= {entry["hub"] for entry in listed.values() if "hub" in entry} | {
+        name for name in listed if "/" in name
+    }
+    assert len(names) == 5 and all(re.fullmatch("[0-9a-f]{40}", listed[name]["revision"]) for name in names)
+
+
 def test_weights_that_miss_their_published_hash_are_refused(detect, server, shared):
     publish(server, "facebook/detr-resnet-50", shared / "detr", claimed_hash="f" * 64)
     result = detect("--detector", "facebook/detr-resnet-50")
@@ -132,12 +143,19 @@ print("sender", any(module for name, module in sys.modules.items() if name.start
 """
 
 
-def test_nothing_sends_telemetry(cache, clip, python, tmp_path, monkeypatch):
+def test_nothing_sends_telemetry(cache, clip, python, shared, tmp_path, monkeypatch):
     """A first run, conversions included, as a user who has opted out of nothing."""
     for name in [name for name in os.environ if name in ("CI", "DO_NOT_TRACK") or "TELEMETRY" in name]:
         monkeypatch.delenv(name)
     (home := tmp_path / "home").mkdir()
-    result = python("-c", WATCHED, clip, KGAA_CACHE=str(tmp_path / "cold"), HOME=str(home))
+    result = python(
+        "-c",
+        WATCHED,
+        clip,
+        KGAA_CACHE=str(tmp_path / "cold"),
+        HOME=str(home),
+        KGAA_BACKBONE=str(shared / "vit"),
+    )
     assert result.returncode == 0, result.stderr
     assert (
         "NETWORK" not in result.stdout and "steps 0" not in result.stdout and "sender False" in result.stdout

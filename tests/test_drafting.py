@@ -61,7 +61,7 @@ def test_any_vocabulary_gives_a_graph_that_reads_back(labels):
     assert parse_graph(kgaa.graph_text(graph).encode(), "draft")[0] == graph
 
 
-def test_the_command_writes_the_graph_that_training_uses_and_overwrites_nothing(tmp_path, run):
+def test_the_command_writes_the_graph_that_training_uses_and_overwrites_nothing(tmp_path, run, briefly):
     dataset, file = toy.mstcn(tmp_path / "data"), tmp_path / "graph.yaml"
     assert (
         run("graph", "draft", dataset, "--out", file).exit_code == run("graph", "check", file).exit_code == 0

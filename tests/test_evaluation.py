@@ -4,10 +4,11 @@ import tarfile
 import numpy as np
 import pytest
 import toy
+from conftest import shorten_epochs
 
 import kgaa
 from kgaa.errors import DataError, OptionError
-from kgaa.training.evaluation.metrics import BETAS, Answer, calibration_bins, calibration_error, measure
+from kgaa.evaluation.metrics import BETAS, Answer, calibration_bins, calibration_error, measure
 
 REPEATING = {
     ("breakfast", 15): {0.05: [43.45, 30.42, 24.80, 19.53], 0.2: [63.69, 50.29, 43.79, 34.71]},
@@ -16,7 +17,8 @@ REPEATING = {
 
 
 @pytest.mark.parametrize(("name", "fps"), REPEATING)
-def test_repeating_the_last_action_scores_the_known_figures(data, tmp_path, name, fps):
+def test_repeating_the_last_action_scores_the_known_figures(data, tmp_path, monkeypatch, name, fps):
+    monkeypatch.setattr("kgaa.evaluation.bench.Prior", lambda _: None)  # it would take most of the time
     with tarfile.open(data / f"{name}.tar.xz") as archive:
         archive.extractall(
             tmp_path, [member for member in archive if "recognised" not in member.name], filter="data"
@@ -51,6 +53,13 @@ def test_the_metrics_on_a_worked_example():
 def test_calibration_error_is_the_gap_between_confidence_and_being_right():
     answer = Answer(frames("aabbb"), np.array([0.5, 0.5, 1, 1, 1]))
     assert calibration_error(calibration_bins(frames("aaabbbcccc"), answer, 0.2)) == pytest.approx(1 / 5)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def shorter_epochs():
+    with pytest.MonkeyPatch.context() as patch:
+        shorten_epochs(patch, 2048)
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -133,7 +142,7 @@ def test_recognised_labels_replace_the_true_ones_for_the_model_and_the_baseline(
         kgaa.evaluate(folder / "data", **options)
 
 
-def test_folds_are_splits_and_the_slow_baselines_come_on_request(tmp_path):
+def test_folds_are_splits_and_the_slow_baselines_come_on_request(tmp_path, briefly):
     for fold in (1, 2):
         toy.mstcn(tmp_path / "data" / f"fold{fold}", width=8 * fold, people=3)
         for bundle in (tmp_path / "data" / f"fold{fold}" / "splits").glob(f"*{fold}.bundle"):

@@ -1,6 +1,5 @@
 """Varied timelines, simulated mistakes, and the examples and losses that are made from them."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,23 +7,23 @@ import pytest
 import torch
 
 import kgaa
+from kgaa.datasets.dataset import Timeline, labels_of
 from kgaa.knowledge.drafting import draft, unlinked
 from kgaa.knowledge.graph import KnowledgeGraph
 from kgaa.models.graph_search import GraphTensors
-from kgaa.models.kg_futr import Dimensions, KgFutr
-from kgaa.training.corruption import Misrecogniser
-from kgaa.training.data.dataset import Timeline, labels_of
+from kgaa.training.augment.corruption import Misrecogniser
+from kgaa.training.augment.simulation import Simulator
+from kgaa.training.augment.timelines import Variations
+from kgaa.training.data import TrainingData
 from kgaa.training.examples import ExampleMaker
+from kgaa.training.inputs import LABELS, SIMULATED
 from kgaa.training.losses import losses
-from kgaa.training.material import Material
 from kgaa.training.presets import Preset
-from kgaa.training.simulation import Simulator
-from kgaa.training.variation import Variations
 from kgaa.types import Segment
 
 GRAPH = kgaa.load_graph()
 TEA = (Segment("take_cup", 0, 4), Segment("add_teabag", 4, 10), Segment("pour_water", 10, 28))
-SIZE = Dimensions(len(GRAPH), 3, len(GRAPH))
+SIZE = Preset().architecture(3, len(GRAPH), None, knowledge=True)
 
 
 def timelines_of(*orders):
@@ -58,15 +57,17 @@ def test_the_graph_lets_unrelated_steps_change_places_and_keeps_related_ones_tog
     )
 
 
-def tea_maker(reads="sightings", size=SIZE):
-    material = Material(reads, tuple(step.action for step in TEA), GRAPH)
-    maker = ExampleMaker([Timeline("tea", Path(), TEA)], material, size, Preset())
+def tea_maker(reads=SIMULATED, **changes):
+    data, preset = TrainingData(reads, tuple(step.action for step in TEA), GRAPH), Preset(**changes)
+    maker = ExampleMaker(
+        [Timeline("tea", Path(), TEA)], data, preset.architecture(3, len(GRAPH), None, True), preset
+    )
     return maker, maker.variations.original(0), np.random.default_rng(0)
 
 
 def test_an_example_holds_what_follows_its_cut():
-    maker, course, rng = tea_maker()
-    example = maker.cut(course, 8.0, rng)
+    maker, sequence, rng = tea_maker()
+    example = maker.cut(sequence, 8.0, rng)
     assert example.observed.argmax(axis=1).tolist() == [0] + [1] * 7 and example.actions.tolist() == [
         1,
         2,
@@ -80,16 +81,16 @@ def test_an_example_holds_what_follows_its_cut():
 
 
 def test_the_published_recipe_looks_half_of_the_video_ahead():
-    maker, course, rng = tea_maker("labels", replace(SIZE, span=0.5, rate=5, rows=100))
-    example = maker.cut(course, 2.0, rng)
+    maker, sequence, rng = tea_maker(LABELS, span=0.5, rate=5, futr={"rows": 100})
+    example = maker.cut(sequence, 2.0, rng)
     assert len(example.observed) == 10 and example.shares == pytest.approx([2 / 14, 6 / 14, 6 / 14, 0])
 
 
 def test_only_its_own_loss_teaches_the_importance_network():
-    (maker, course, rng), model = tea_maker(), KgFutr(SIZE)
+    (maker, sequence, rng), model = tea_maker(), SIZE.build()
     graph = GraphTensors.of(GRAPH, GRAPH, [step.action for step in TEA])
-    terms = losses(model, [maker.cut(course, 8.0, rng) for _ in range(8)], graph, Preset())
-    weight = model.graph_search.f_i.out.weight
+    terms = losses(model, [maker.cut(sequence, 8.0, rng) for _ in range(8)], graph, Preset())
+    weight = model.core.graph_search.f_i.out.weight
     for name, term in terms.items():
         (gradient,) = torch.autograd.grad(term, weight, retain_graph=True, allow_unused=True)
         assert (gradient is not None and bool(gradient.any())) == (name == "importance")
@@ -122,7 +123,7 @@ def test_the_usual_order_stays_usual():
 
 def test_simulated_detectors_miss_err_and_often_know_only_coco():
     simulator, rng = Simulator(GRAPH), np.random.default_rng(0)
-    seen = [simulator.sight(TEA, 12.0, rng).detections.confirmed for _ in range(400)]
+    seen = [simulator(TEA, 12.0, rng)[0].detected(12.0).nodes for _ in range(400)]
 
     def share(name):
         return np.mean([name in confirmed for confirmed in seen])

@@ -7,10 +7,9 @@ import torch
 
 import kgaa
 from kgaa.errors import ModelError, OptionError
-from kgaa.models import openvino_runtime
-from kgaa.models.i3d import i3d_r50
-from kgaa.pipeline import networks
-from kgaa.pipeline.windows import WINDOW, Windows
+from kgaa.pipeline.backbones.architectures.i3d import i3d_r50
+from kgaa.pipeline.backbones.i3d import WINDOW, TrailingWindows
+from kgaa.runtime import networks, openvino_runtime
 
 
 def stock_features(weights, clip, features):
@@ -22,7 +21,7 @@ def stock_features(weights, clip, features):
         lambda module, inputs, output: pooled.append(output.flatten(1))
     )
     pixels = torch.from_numpy(
-        np.stack(list(Windows().read(clip, np.round(features.times * 1e6).astype(int), "pyav")))
+        np.stack(list(TrailingWindows().read(clip, np.round(features.times * 1e6).astype(int), "pyav")))
     )
     with torch.no_grad():
         logits = network((pixels.permute(0, 4, 1, 2, 3) / 255 - 0.45) / 0.225)
@@ -33,9 +32,9 @@ def cosines(a, b):
     return (a * b).sum(1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)
 
 
-def test_metas_layout_loads_and_the_fast_path_agrees_with_plain_fp32(cache, clip, shared):
+def test_metas_layout_loads_and_the_fast_path_agrees_with_plain_fp32(i3d, clip, shared):
     fast, exact = kgaa.extract_features(clip), kgaa.extract_features(clip, precision="fp32")
-    values, scores = stock_features(shared / "I3D_8x8_R50.pyth", clip, fast)
+    values, scores = stock_features(i3d, clip, fast)
     assert fast.values.shape == (3, 2048) and fast.recipe.model == "i3d-r50"
     assert fast.times == pytest.approx([WINDOW, 2 * WINDOW, 5])
     assert cosines(fast.values, values).min() >= 0.995
@@ -48,15 +47,15 @@ def test_metas_layout_loads_and_the_fast_path_agrees_with_plain_fp32(cache, clip
 @pytest.mark.parametrize(
     "change", [lambda s: s.pop("blocks.6.proj.bias"), lambda s: s.update(extra=torch.ones(1))]
 )
-def test_weights_load_strictly(cache, clip, shared, tmp_path, change):
-    content = torch.load(shared / "I3D_8x8_R50.pyth")
+def test_weights_load_strictly(i3d, clip, tmp_path, change):
+    content = torch.load(i3d)
     change(content["model_state"])
     torch.save(content, tmp_path / "other.pyth")
     with pytest.raises(ModelError, match=r"other\.pyth: these are not weights of i3d-r50"):
         kgaa.extract_features(clip, weights=tmp_path / "other.pyth")
 
 
-def test_a_weights_file_runs_no_code(cache, clip, tmp_path):
+def test_a_weights_file_runs_no_code(i3d, clip, tmp_path):
     class Trap:
         def __reduce__(self):
             return (tmp_path / "ran").touch, ()
@@ -71,13 +70,13 @@ def test_without_openvino_torch_runs_with_a_notice(cache, clip, tmp_path, monkey
     fast = kgaa.extract_features(clip, until=1, precision="fp32")
     monkeypatch.setattr(openvino_runtime, "_core", lambda: None)
     monkeypatch.setattr(networks, "_loaded", type(networks._loaded)())
-    plain = kgaa.extract_features(clip, until=1, cache=tmp_path / "other")
+    plain = kgaa.extract_features(clip, until=1, cache=tmp_path / "other", runtime="auto")
     assert plain.values == pytest.approx(fast.values, rel=1e-3, abs=1e-3)
     assert "plain torch" in caplog.text
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-def test_cuda_agrees_with_the_cpu(cache, clip):
+def test_cuda_agrees_with_the_cpu(i3d, clip):
     on_gpu, on_cpu = (
         kgaa.extract_features(clip, device=d, precision=p) for d, p in [("cuda", "fp16"), ("cpu", "fp32")]
     )
@@ -86,7 +85,7 @@ def test_cuda_agrees_with_the_cpu(cache, clip):
 
 def frames_in(clip, until, rate=1 / WINDOW):
     """The frame numbers in each window. The centre crop leaves the bars of bits 3 to 6."""
-    cropped = Windows().read(clip, Windows(rate).ends(until), "pyav")
+    cropped = TrailingWindows().read(clip, TrailingWindows(rate).ends(until), "pyav")
     return [
         [sum(1 << bit for bit in range(4) if picture[60, 48 + 43 * bit, 1] > 128) for picture in w]
         for w in cropped
@@ -102,7 +101,7 @@ def test_windows_lie_side_by_side_and_the_last_ends_at_until(tmp_path):
 
 def test_three_frames_give_one_row(cache, tmp_path):
     features = kgaa.extract_features(media.counting(tmp_path / "short.mp4", 0.1, fps=30))
-    assert features.values.shape == (1, 2048) and features.times == pytest.approx([0.1])
+    assert features.values.shape == (1, 64) and features.times == pytest.approx([0.1])
 
 
 def test_exports_are_d_by_t_and_equal_names_stay_apart(cache, clip, tmp_path):
@@ -116,7 +115,7 @@ def test_exports_are_d_by_t_and_equal_names_stay_apart(cache, clip, tmp_path):
         sorted(p.relative_to(tmp_path / "out").as_posix() for p in (tmp_path / "out").rglob("*.npy")) == names
     )
     for outcome, name, rows in zip(done, names, (4, 4, 2), strict=True):
-        assert outcome.value.values.shape == (rows, 2048)
+        assert outcome.value.values.shape == (rows, 64)
         assert np.array_equal(np.load(tmp_path / "out" / name), outcome.value.values.T)
 
 

@@ -12,10 +12,11 @@ import tiny
 import kgaa
 from kgaa.errors import OptionError
 from kgaa.knowledge.files import KITCHEN
+from kgaa.models.evidence import Unseen
 from kgaa.models.kg_futr import KgFutr
-from kgaa.pipeline.observation import SEEN
+from kgaa.pipeline.clips import RecordedClip
 from kgaa.storage.files import shipped
-from kgaa.types import Features, Recipe
+from kgaa.types import Detections, Features, Recipe
 
 EGGS = {
     "take_eggs",
@@ -93,31 +94,31 @@ def test_stated_steps_lead_on_to_the_next(cache, clip, blind):
 def test_class_scores_reach_the_model_through_the_aliases():
     scores, classes = np.array([[0.5, 0.2, 0.3]]), ("flipping pancake", "coffee mug", "yoga")
     model = kgaa.load()
-    seen = model.predictor.observer.observe(
-        2.0, Features(np.zeros((1, 1)), np.array([2.0]), scores, classes, Recipe("", "", ""))
-    )
+    features = Features(np.zeros((1, 1)), np.array([2.0]), scores, classes, Recipe("", ""))
+    nothing = Detections(*np.zeros((4, 0)), np.zeros(1), features.recipe)
+    seen = model.model.observer.observe(RecordedClip(model.model, lambda _: features, lambda _: nothing), 2.0)
     columns = list(dict.fromkeys([*model.checkpoint.labels, *model.graph.names]))
     evidence = {columns[column]: seen.values[0, column] for column in np.flatnonzero(seen.values[0])}
-    assert evidence == pytest.approx({"fry_pancake": 0.5 * SEEN, "cup": 0.2 * SEEN})
+    assert evidence == pytest.approx({"fry_pancake": 0.5 * 0.6, "cup": 0.2 * 0.6})
     assert not seen.seeds.any()
 
 
 def test_a_long_clip_fits_the_model(cache):
     model = kgaa.load()
-    seen = model.predictor.observer.observe(7200.0, objects=["cup"])
-    assert len(seen.times) <= model.predictor.network.size.rows and seen.times[-1] == 7200
+    seen = model.model.observer.observe(Unseen(), 7200.0, objects=["cup"])
+    assert len(seen.times) <= model.model.network.architecture.futr.rows and seen.times[-1] == 7200
 
 
 @pytest.mark.parametrize(
-    ("reach", "horizon"),
+    ("asked", "horizon"),
     [
         ({"alpha": 0.2, "beta": 0.5}, 12.5),
         ({"alpha": 0.8, "beta": 0.5}, 1.25),
         ({"horizon": 7}, 7),
     ],
 )
-def test_steps_fill_the_horizon_without_gaps(cache, clip, reach, horizon):
-    forecast = kgaa.load().anticipate(clip, objects="teabag", **reach)
+def test_steps_fill_the_horizon_without_gaps(cache, clip, asked, horizon):
+    forecast = kgaa.load().anticipate(clip, objects="teabag", **asked)
     assert (forecast.observed, forecast.horizon) == (5, horizon)
     assert (forecast.steps[0].start, forecast.steps[-1].end) == (5, 5 + horizon)
     assert all(a.start < a.end == b.start and a.action != b.action for a, b in pairwise(forecast.steps))
@@ -141,11 +142,11 @@ def test_beta_is_a_share_of_the_estimated_length(cache, clip, blind):
 
 
 @pytest.mark.parametrize(
-    "reach", [{"beta": 0}, {"beta": 50}, {"alpha": 1}, {"horizon": -3}, {"beta": 0.5, "horizon": 9}]
+    "asked", [{"beta": 0}, {"beta": 50}, {"alpha": 1}, {"horizon": -3}, {"beta": 0.5, "horizon": 9}]
 )
-def test_nonsense_reaches_are_refused(cache, clip, reach):
-    with pytest.raises(OptionError, match=next(iter(reach))):
-        kgaa.load().anticipate(clip, **reach)
+def test_nonsense_horizons_are_refused(cache, clip, asked):
+    with pytest.raises(OptionError, match=next(iter(asked))):
+        kgaa.load().anticipate(clip, **asked)
 
 
 @pytest.mark.parametrize("every_frame", [False, True])
@@ -185,7 +186,7 @@ def test_context_vectors_are_cached_by_observation_graph_and_model(cache, clip, 
     kgaa.load(graph=tmp_path / "graph.yaml").anticipate(clip)
     other = shutil.copytree(shipped("starter"), tmp_path / "other")
     description = json.loads((other / "model.json").read_text())
-    description["dimensions"]["gamma"] = 0.01
+    description["dimensions"]["search"]["gamma"] = 0.01
     (other / "model.json").write_text(json.dumps(description))
     assert len(kgaa.load(other).anticipate(clip).concepts) > len(first.concepts)
     assert len(searches) == len(list((cache / "context").glob("*.h5"))) == 4

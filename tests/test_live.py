@@ -18,12 +18,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import kgaa
+from kgaa.apps.live.sampler import FrameSampler
 from kgaa.errors import OptionError, VideoError
+from kgaa.pipeline.backbones.i3d import WINDOW, TrailingWindows
+from kgaa.pipeline.backbones.inception import CentredWindows
+from kgaa.pipeline.backbones.windows import WholeFrames
 from kgaa.pipeline.features import FeatureStage
-from kgaa.pipeline.live.shutter import Shutter
-from kgaa.pipeline.objects import grid
-from kgaa.pipeline.windows import WINDOW, CentredWindows, Windows
-from kgaa.storage.video.feeds import Feed, safe_name
+from kgaa.pipeline.schedules import Schedule
+from kgaa.video.feeds import Feed, safe_name
 
 PASSWORD = "hunter2"
 
@@ -51,16 +53,25 @@ def test_a_file_gives_the_forecasts_of_anticipate_and_encodes_each_window_once(
 
 @given(
     st.lists(st.sampled_from([1 / 30, 0.04, 0.1, 0.5, 3]), min_size=1, max_size=90),
-    st.sampled_from([Windows(), Windows(5), Windows(0.2), CentredWindows(5, 15), CentredWindows(0.7, 29.97)]),
+    st.sampled_from(
+        [
+            TrailingWindows(),
+            TrailingWindows(5),
+            TrailingWindows(0.2),
+            CentredWindows(5, 15),
+            CentredWindows(0.7, 29.97),
+            WholeFrames(2),
+        ]
+    ),
 )
-def test_the_shutter_takes_the_frames_that_the_stages_take(gaps, windows):
+def test_the_sampler_takes_the_frames_that_the_stages_take(gaps, windows):
     """Frames are their own numbers here."""
     *times, end = np.round(np.cumsum([0, *gaps]), 6).tolist()
     windows = type("Plain", (type(windows),), {"prepare": lambda _, picture: picture})(**vars(windows))
     inspected, kept, moments = {}, [], []
-    shutter = Shutter(windows, inspected.__setitem__, False, end)
+    sampler = FrameSampler(windows, Schedule(), inspected.__setitem__, False, end)
     for number, seconds in enumerate([*times, end + 1]):
-        moments += shutter.add(seconds, number, 0)
+        moments += sampler.add(seconds, number, 0)
 
     def shown(seconds):
         return (np.searchsorted(times, seconds + 0.001, "right") - 1).tolist()
@@ -71,7 +82,9 @@ def test_the_shutter_takes_the_frames_that_the_stages_take(gaps, windows):
             windows.times(windows.keys(windows.ends(moment.until), moment.until)) / 1e6
         )
         kept += rows[: moment.final.sum()]
-    assert moments[-1].until == end and inspected == dict(zip(grid(end), shown(grid(end)), strict=True))
+    assert moments[-1].until == end and inspected == dict(
+        zip(Schedule().before(end), shown(Schedule().before(end)), strict=True)
+    )
 
 
 def test_pushed_frames_may_share_a_buffer_and_reset_starts_afresh(cache):

@@ -10,24 +10,28 @@ from torch import nn
 
 import kgaa
 from kgaa.models.attention import KnowledgeGuidedAttention
-from kgaa.models.decoding import Decoder
+from kgaa.models.batch import Batch
+from kgaa.models.decoding import Decoder, DecoderSettings
+from kgaa.models.evidence import Unseen
 from kgaa.models.graph_search import GraphTensors
-from kgaa.models.kg_futr import Batch, Dimensions, KgFutr
-from kgaa.types import Observation
+from kgaa.models.observation import Observation
+from kgaa.training.presets import Preset
 
 GRAPH = kgaa.load_graph()
 LABELS = ["cut_tomato", "place_tomato_into_bowl", "cut_cheese", "take_cup", "pour_milk", "fry_egg", "SIL"]
 TENSORS = GraphTensors.of(GRAPH, GRAPH, LABELS)
 
 
-def new_model(scrambled=False, rows=20, **size):
-    """``scrambled`` stands for a trained model: R is not the identity and importances vary."""
+def new_model(scrambled=False, rows=20, **changes):
+    """``scrambled`` adds noise to the weights, so that R is not the identity and importances vary."""
     torch.manual_seed(0)
-    model = KgFutr(Dimensions(inputs=12, classes=7, nodes=len(GRAPH), queries=5, rows=rows, **size))
+    model = (
+        Preset({"queries": 5, "rows": rows}, rate=1, **changes).architecture(7, len(GRAPH), 12, True).build()
+    )
     if scrambled:
         for parameter in model.parameters():
             parameter.data += 0.1 * torch.randn_like(parameter)
-        model.graph_search.f_i.out.bias.data.zero_()
+        model.core.graph_search.f_i.out.bias.data.zero_()
     return model.eval().requires_grad_(False)
 
 
@@ -63,16 +67,16 @@ def as_torch_layer(layer, size):
 
 
 def test_with_r_the_identity_the_model_is_plain_futr():
-    model, seen = new_model(), [observation(9, ["tomato", "cup"])]
+    model, seen = new_model(dense=None), [observation(9, ["tomato", "cup"])]
     prediction, context = predict(model, seen)
-    assert torch.equal(model.f_kg_e(context.vectors, context.counts)[0], torch.eye(16))
+    assert torch.equal(model.core.f_kg_e(context.vectors, context.counts)[0], torch.eye(16))
 
-    futr, batch = model.futr, Batch.of(seen)
-    x, q = model.encoder_input(batch), futr.queries[None]
+    futr, batch = model.core.futr, Batch.of(seen)
+    x, q = futr.encoder_input(batch.rows), futr.queries[None]
     for layer in futr.f_e:
-        x = as_torch_layer(layer, model.size)(x)
+        x = as_torch_layer(layer, model.architecture.futr)(x)
     for layer in futr.f_d:
-        q = as_torch_layer(layer, model.size)(q, x)
+        q = as_torch_layer(layer, model.architecture.futr)(q, x)
     torch.testing.assert_close(prediction.observed, futr.f_obs(x))
     torch.testing.assert_close(prediction.actions, futr.f_act(q))
     assert torch.equal(prediction.actions, model(batch, None).actions)
@@ -93,11 +97,19 @@ def test_attention_is_equation_three():
         )
 
 
-def test_the_graph_steers_a_trained_model():
-    model = new_model(scrambled=True)
-    (with_egg, _), (with_cup, _) = (predict(model, [observation(4, [name])]) for name in ("egg", "cup"))
-    assert not torch.allclose(with_egg.observed, with_cup.observed, atol=1e-3)
-    assert not torch.allclose(with_egg.actions, with_cup.actions, atol=1e-3)
+@pytest.mark.parametrize(
+    ("thing", "step"), [("teabag", "add_teabag"), ("orange", "cut_orange"), ("cereal", "pour_cereals")]
+)
+def test_the_graph_steers_the_trained_starter_through_r_alone(thing, step):
+    """The encoder reads nothing, so the object can reach the queries only through the search and R."""
+    model = kgaa.load().model
+    seen = model.observer.observe(Unseen(), 5.0, [thing])
+    batch = Batch.of([Observation(seen.times, 0 * seen.values, seen.seeds)])
+    guided, plain = (
+        model.network(batch, context).actions[0].softmax(1)[:, model.labels.index(step)].max()
+        for context in (model.network.search(batch, GraphTensors.of(GRAPH, GRAPH, model.labels)), None)
+    )
+    assert guided > 2 * plain and guided > 0.1
 
 
 SCRAMBLED = new_model(scrambled=True)
@@ -130,7 +142,7 @@ def test_tomato_reaches_knife_through_cuttable():
 def test_a_node_below_gamma_is_not_expanded_and_blocks_what_lies_behind_it():
     model = new_model()
     doubt = -10 * nn.functional.one_hot(torch.tensor(GRAPH.index("cuttable")), len(GRAPH))[:, None]
-    model.graph_search.f_i.register_forward_hook(lambda module, inputs, logits: logits + doubt)
+    model.core.graph_search.f_i.register_forward_hook(lambda module, inputs, logits: logits + doubt)
     _, context = predict(model, [observation(2, ["tomato"])])
     assert [int(context.reached[0, GRAPH.index(n)]) for n in ("cuttable", "knife", "servable")] == [-1, -1, 1]
 
@@ -160,7 +172,7 @@ def test_the_dense_forecast_does_not_depend_on_its_batch():
 
 
 def test_the_graph_only_baseline_reads_the_seeds_and_not_the_rows():
-    model = new_model(scrambled=True, encoder_layers=0, dense_width=0)
+    model = new_model(scrambled=True, core="graph-only", dense=None)
     egg, other_rows, cup = (
         predict(model, [observation(*video)])[0].actions
         for video in ((4, ["egg"], 1), (9, ["egg"], 2), (4, ["cup"], 1))
@@ -176,7 +188,9 @@ def test_actions_are_linked_by_their_objects_and_by_their_tools():
 def decoder(balance):
     """Action 1 is short, and comes between 0 and 2."""
     usual = np.linspace(0, 1, 11)[:, None] * [45, 5, 45]
-    return Decoder(np.eye(3, k=1, dtype=bool), np.triu(np.ones((3, 3)), 1), usual, balance)
+    return Decoder(
+        np.eye(3, k=1, dtype=bool), np.triu(np.ones((3, 3)), 1), usual, np.zeros(3), DecoderSettings(balance)
+    )
 
 
 def test_a_short_step_of_uncertain_time_is_forecast_once():
@@ -196,7 +210,11 @@ def test_a_forecast_keeps_to_one_activity_and_does_it_once():
     )
     follows = np.zeros((4, 4), bool)
     follows[[0, 2], [1, 3]] = True
-    path = Decoder(follows, follows.astype(float), np.linspace(0, 1, 11)[:, None] * np.ones(4), 1).path(
-        probabilities, 0.1
-    )
+    path = Decoder(
+        follows,
+        follows.astype(float),
+        np.linspace(0, 1, 11)[:, None] * np.ones(4),
+        np.zeros(4),
+        DecoderSettings(),
+    ).path(probabilities, 0.1)
     assert [action for action, _ in groupby(path)] == [0, 1]

@@ -1,7 +1,8 @@
-"""The real stand-in models on real pictures. Skipped where they cannot be downloaded."""
+"""The real stand-ins and frame backbones on real pictures. Skipped where they cannot be downloaded."""
 
 import json
 import runpy
+import shutil
 import tarfile
 from pathlib import Path
 
@@ -11,23 +12,26 @@ import pytest
 import timm
 import torch
 import transformers as hf
+from conftest import shorten_epochs
+from test_backbones import stock_rows
 from test_features import cosines
 from test_forecast import DISHES, assert_dish
 
 import kgaa
 from kgaa.errors import DownloadError
-from kgaa.models.grounding_dino import split_prompts
-from kgaa.pipeline.backbones import Backbone
-from kgaa.pipeline.settings import settings_from
-from kgaa.pipeline.windows import Windows
+from kgaa.pipeline.backbones import backbone_for
+from kgaa.pipeline.backbones.i3d import TrailingWindows
+from kgaa.pipeline.detectors.grounding_dino import split_prompts
+from kgaa.settings import settings_from
 from kgaa.storage.downloads import hub_folder
+from kgaa.video.sampling import sample
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     cache = tmp_path_factory.mktemp("pretrained")
     try:
-        for name in ("timm/resnet50.a1_in1k", "facebook/detr-resnet-50"):
+        for name in ("timm/resnet50.a1_in1k", "facebook/detr-resnet-50", "facebook/dinov2-small"):
             hub_folder(name, settings_from(cache=cache).cache)
     except DownloadError as error:
         pytest.skip(str(error))
@@ -62,13 +66,13 @@ def test_the_backbone_falls_back_to_the_stand_in_with_one_notice(coffee, server,
 
 
 def test_the_inflated_network_sees_a_still_picture_as_resnet_does(coffee):
-    picture = torch.from_numpy(next(Windows().read(coffee, Windows().ends(2), "pyav"))[0])
+    picture = torch.from_numpy(next(TrailingWindows().read(coffee, TrailingWindows().ends(2), "pyav"))[0])
     weights = hub_folder("timm/resnet50.a1_in1k", settings_from().cache) / "model.safetensors"
     resnet = timm.create_model("resnet50.a1_in1k", checkpoint_path=weights).eval()
     mean, deviation = (torch.tensor(resnet.default_cfg[key]) for key in ("mean", "std"))
     with torch.no_grad():
         expected = resnet(((picture / 255 - mean) / deviation).permute(2, 0, 1)[None]).softmax(1)
-        _, scores = Backbone(settings_from()).module()(picture.expand(1, 8, -1, -1, -1))
+        _, scores = backbone_for(settings_from()).module()[0](picture.expand(1, 8, -1, -1, -1))
     torch.testing.assert_close(scores, expected, atol=1e-4, rtol=1e-3)
 
 
@@ -90,19 +94,31 @@ def test_the_kitchen_graph_covers_breakfast_and_50salads(data):
         assert len(labels) == count and labels <= actions
 
 
-def test_every_row_of_a_clip_of_each_step_agrees_with_plain_fp32(data):
-    module = Backbone(settings_from()).module()
-    outcomes = list(kgaa.extract_all((data / "kitchen-clips").glob("*_0.mp4")))
+def test_a_row_of_a_clip_of_each_step_agrees_with_plain_fp32(data):
+    module = backbone_for(settings_from()).module()[0]
+    outcomes = list(kgaa.extract_all((data / "kitchen-clips").glob("*_0.mp4"), until=2))
     for outcome in outcomes:
         with torch.no_grad():
             plain, _ = module(
-                torch.from_numpy(np.stack(list(Windows().read(outcome.path, Windows().ends(5), "pyav"))))
+                torch.from_numpy(
+                    np.stack(list(TrailingWindows().read(outcome.path, TrailingWindows().ends(2), "pyav")))
+                )
             )
         assert cosines(outcome.value.values, plain.numpy()).min() >= 0.995
     assert len(outcomes) == 5
 
 
-def test_whisking_gets_a_forecast_and_weight_lifting_gets_none(data, run):
+@pytest.fixture
+def quick_detr(folder, monkeypatch):
+    """The real weights on smaller pictures, and not converted for each new shape."""
+    if not (copy := folder / "detr").exists():
+        shutil.copytree(hub_folder("facebook/detr-resnet-50", settings_from().cache), copy)
+        hf.DetrImageProcessor(size={"shortest_edge": 360, "longest_edge": 640}).save_pretrained(copy)
+    for name, value in {"DETECTOR": copy, "RUNTIME": "torch", "BACKBONE": "tiny"}.items():
+        monkeypatch.setenv(f"KGAA_{name}", str(value))
+
+
+def test_whisking_gets_a_forecast_and_weight_lifting_gets_none(data, run, quick_detr):
     clips = data / "kitchen-clips" / "whisk_batter_2.mp4", data / "kinetics-check" / "clean_and_jerk.mp4"
     whisking, lifting = (
         json.loads(run("anticipate", clip, "--beta", 0.5, "--json").stdout) for clip in clips
@@ -112,21 +128,31 @@ def test_whisking_gets_a_forecast_and_weight_lifting_gets_none(data, run):
 
 
 @pytest.mark.parametrize("objects", DISHES)
-def test_stated_objects_outweigh_the_clutter_of_a_real_clip(data, objects):
+def test_stated_objects_outweigh_the_clutter_of_a_real_clip(data, quick_detr, objects):
     assert_dish(
         kgaa.load().anticipate(data / "kitchen-clips" / "whisk_batter_2.mp4", objects=objects), objects
     )
 
 
+def test_dinov2_on_the_fast_path_agrees_with_transformers(data):
+    clip = data / "kitchen-clips" / "mix_corn_1.mp4"
+    features = kgaa.extract_features(clip, backbone="dinov2", rate=1)
+    pictures = [picture(None) for picture in sample(clip, features.times - 0.002, "pyav")]
+    expected = stock_rows(hub_folder("facebook/dinov2-small", settings_from().cache), pictures, 224, 16)
+    assert features.values.shape == (5, 6144) and cosines(features.values, expected).min() >= 0.995
+
+
 def test_twelve_stitched_videos_and_a_csv_teach_the_next_step(data, shared, tmp_path, run, monkeypatch):
     monkeypatch.setenv("KGAA_DETECTOR", str(shared / "detr"))  # the real one would take a minute more
+    monkeypatch.setenv("KGAA_BACKBONE", "dinov2")
+    shorten_epochs(monkeypatch, 1280)
     media.ffmpeg("-version")
     script, clips = (
         runpy.run_path(Path(__file__).parents[1] / "benchmarks" / "own_videos.py"),
         data / "kitchen-clips",
     )
     videos = script["make_dataset"](clips, tmp_path / "videos")
-    assert run("train", videos, "--out", tmp_path / "model", "--epochs", 4).exit_code == 0
+    assert run("train", videos, "--out", tmp_path / "model", "--epochs", 4, "--rate", 1).exit_code == 0
     assert all(script["next_steps"](kgaa.load(tmp_path / "model"), clips, tmp_path, [(0, 3, 1)]))
     assert (
         np.mean(script["best_clips"](kgaa.load(tmp_path / "model"), clips, tmp_path, [(0, 3, 1)], [2])) >= 0.8

@@ -34,7 +34,8 @@ def test_an_explanation_holds_anticipates_forecast_and_the_truth_changes_nothing
     truth = [(first.action.upper(), 0, first.end), ("juggle", first.end, 999)]
     why = model.explain(clip, objects="teabag", until=4, truth=truth)
     assert why.forecast == forecast and why.accuracy == pytest.approx((first.end - 4) / forecast.horizon)
-    assert (why.seen[0].start, why.seen[-1].end, why.edges[0]) == (0, 4, 4)
+    assert why.edges[0] == 4 and why.seen == ()  # a cup shows no step
+    assert model.explain(clip, until=4, observed=[("Take Cup", 1, 9)]).seen == (Segment("take_cup", 1, 4),)
     assert [frame.seconds for frame in why.key_frames] in ([0, 1, 3], [0, 2, 3], [1, 2, 3], [0, 1, 2])
     assert all([box.label for box in frame.boxes] == ["cup"] for frame in why.key_frames)
     assert sum(chances[0] for chances in why.chances.values()) == pytest.approx(1, abs=0.001)

@@ -1,5 +1,8 @@
 """The fast runtimes give plain torch's numbers, and give way when they do not."""
 
+import logging
+
+import media
 import numpy as np
 import pytest
 import torch
@@ -8,12 +11,13 @@ from transformers.models.grounding_dino import modeling_grounding_dino as publis
 
 import kgaa
 from kgaa.errors import ModelError, OptionError
-from kgaa.models import openvino_runtime
-from kgaa.models.dino_layers import DeformableSampler, FusionAttention
-from kgaa.models.runtime import Target, torch_runner
-from kgaa.pipeline.detection import Detector
-from kgaa.pipeline.networks import Pretrained
-from kgaa.pipeline.settings import settings_from
+from kgaa.pipeline.detectors.detector import Detector
+from kgaa.pipeline.detectors.dino_layers import DeformableSampler, FusionAttention
+from kgaa.runtime import networks, openvino_runtime
+from kgaa.runtime.networks import Pretrained
+from kgaa.runtime.targets import Target
+from kgaa.runtime.torch_runtime import torch_runner
+from kgaa.settings import settings_from
 
 needs_bf16 = pytest.mark.skipif(not openvino_runtime.has_bf16(), reason="needs bf16 instructions")
 
@@ -28,15 +32,16 @@ class Module(torch.nn.Module):
         return (self.function(self.linear, x),)
 
 
-def pretrained(function, tmp_path, tolerance=0, precision="auto", **options):
+def pretrained(function, tmp_path, tolerance=0, precision="auto", runtime=None, **options):
     def agree(ours, plain):
         return abs(ours[0] - plain[0]).max() < tolerance
 
-    settings = settings_from(cache=tmp_path, device="cpu", precision=precision)
+    settings = settings_from(cache=tmp_path, device="cpu", precision=precision, runtime=runtime)
     return Pretrained("the net", str(tmp_path), lambda: (Module(function), []), agree, settings, **options)
 
 
 X = np.random.default_rng(0).random((64, 64), np.float32)
+PICTURE = media.numbered(5)
 
 
 @needs_bf16
@@ -47,7 +52,7 @@ X = np.random.default_rng(0).random((64, 64), np.float32)
 def test_a_trial_keeps_the_fastest_target_that_agrees_and_is_held_once(tmp_path, caplog, tolerance, chosen):
     model, later = (pretrained(lambda linear, x: linear(x), tmp_path, tolerance) for _ in range(2))
     assert model.verdict is None
-    assert model.trial(X) == model.verdict == later.verdict == chosen
+    assert model.target_for([PICTURE], lambda _: X) == model.verdict == later.verdict == chosen
     assert caplog.text.count("strays from plain fp32") == model.targets.index(chosen)
     assert pretrained(None, tmp_path, precision="bf16").verdict == Target("cpu", "bf16", True)
 
@@ -78,28 +83,76 @@ def test_int8_is_tried_on_its_dimmest_window_and_never_gets_a_dimmer_one(tmp_pat
     )
     bright = np.random.default_rng(0).integers(256, size=(1, 5, 32, 32, 3), dtype=np.uint8)
     int8, dark, plain = model.targets[0], bright // 64, model.plain(model.targets[-1]).run
-    assert model.trial(bright).precision == chosen
+    assert model.target_for([bright], np.asarray).precision == chosen
     assert error(model.network(bright, int8).run(bright), plain(bright)) < 0.012
     assert error(model.network(dark, int8).run(dark), plain(dark)) < 0.012
     assert error(model.network(bright, int8).run(dark), plain(dark)) > 0.1
 
 
 @needs_bf16
-def test_a_delicate_network_keeps_its_box_arithmetic_in_fp32(tmp_path):
+def test_a_network_in_mixed_precision_keeps_its_box_arithmetic_in_fp32(tmp_path):
     def moved(linear, x):
         return linear((x + linear(x).sigmoid() / 1e6 - x) * 1000) + 100 * x
 
-    model = pretrained(moved, tmp_path, delicate=True)
+    model = pretrained(moved, tmp_path, mixed=True)
     (half,), (full,) = (
         model.network(X, Target("cpu", each, each == "bf16")).run(X) for each in ("bf16", "fp32")
     )
     assert 1e-5 < abs(half - full).max() < 0.01
 
 
-def test_a_module_that_leaves_torch_is_not_converted_with_its_example_inside(tmp_path, caplog):
-    model = pretrained(lambda _, x: torch.from_numpy(2 * x.numpy()) + x, tmp_path)
-    assert model.network(X, Target("cpu", "fp32", True)).run(X + 1)[0] == pytest.approx(3 * (X + 1))
-    assert "plain torch" in caplog.text
+def test_a_failed_conversion_is_told_on_every_run_and_never_becomes_the_verdict(
+    tmp_path, caplog, monkeypatch
+):
+    def leaving_torch(_, x):
+        return torch.from_numpy(2 * x.numpy()) + x
+
+    caplog.set_level(logging.INFO, "kgaa")
+    for run in range(2):
+        monkeypatch.setattr(networks, "_loaded", type(networks._loaded)())
+        caplog.clear()
+        model = pretrained(leaving_torch, tmp_path, 1, runtime="auto")
+        assert model.verdict is None and (target := model.target_for([PICTURE], lambda _: X)) == Target(
+            "cpu", "fp32"
+        )
+        assert model.network(X, target).run(X + 1)[0] == pytest.approx(3 * (X + 1))
+        assert "OpenVINO cannot run the net" in caplog.text and ("Converting" in caplog.text) == (run == 0)
+    with pytest.raises(ModelError, match=r"OpenVINO cannot run the net.*--runtime torch"):
+        pretrained(leaving_torch, tmp_path, 1, runtime="openvino").target_for([PICTURE], lambda _: X)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda _, x: torch.cummax(x, 1)[0] + torch.cummin(x, dim=0)[0],
+        lambda _, x: torch.special.logit(x, eps=0.1) * torch.isin((9 * x).long(), torch.tensor([2, 7])),
+        lambda linear, x: linear(x).mT,
+    ],
+)
+def test_operations_that_openvino_lacks_are_rewritten(tmp_path, function):
+    model = pretrained(function, tmp_path, runtime="openvino")
+    (ours,), (plain,) = (model.network(X, Target("cpu", "fp32", each)).run(1 - X) for each in (True, False))
+    assert ours == pytest.approx(plain, abs=1e-5)
+
+
+@pytest.mark.parametrize("colour", [(0, 0, 0), (0, 0, 255)])
+@pytest.mark.parametrize(
+    "stage", [kgaa.extract_features, kgaa.detect_objects, lambda clip: list(kgaa.load().watch(clip))]
+)
+def test_no_trial_is_held_on_a_blank_frame(cache, tmp_path, monkeypatch, stage, colour):
+    tried, blank = [], [np.full_like(PICTURE, colour)] * 50
+    monkeypatch.setattr(
+        Pretrained,
+        "verdict",
+        property(lambda model: model.targets[-1] if model.name in dict(tried) else None),
+    )
+    monkeypatch.setattr(
+        Pretrained, "_trial", lambda model, example: tried.append((model.name, example)) or model.verdict
+    )
+    stage(media.write_video(tmp_path / "blank.mp4", blank, 1))
+    assert not tried
+    stage(media.write_video(tmp_path / "late.mp4", [*blank, *[PICTURE] * 5], 1))
+    assert tried and all(len(np.unique(example)) > 3 for _, example in tried)
 
 
 def test_after_running_out_of_memory_batches_are_smaller():

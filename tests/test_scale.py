@@ -14,13 +14,13 @@ import pytest
 from test_faults import clean, contents
 
 import kgaa
+from kgaa.batch import workers
+from kgaa.batch.job import Job
 from kgaa.errors import KgaaError, OptionError
-from kgaa.models import runtime
-from kgaa.pipeline import workers
-from kgaa.pipeline.job import Job
 from kgaa.pipeline.objects import ObjectStage
-from kgaa.pipeline.settings import settings_from
 from kgaa.privacy import quiet_ray
+from kgaa.runtime import targets as runtime
+from kgaa.settings import settings_from
 
 
 @pytest.fixture(autouse=True)
@@ -55,7 +55,8 @@ def test_a_batch_takes_every_gpu_unless_some_are_named(monkeypatch):
     assert runtime.devices("cuda:2, cuda:0") == ["cuda:2", "cuda:0"] and runtime.devices("cpu") == ["cpu"]
 
 
-def test_many_videos_are_shared_among_the_cores_and_give_the_same_rows(cache, tmp_path, monkeypatch):
+def test_many_videos_are_shared_among_the_cores_and_give_the_same_rows(cache, shared, tmp_path, monkeypatch):
+    monkeypatch.setenv("KGAA_BACKBONE", str(shared / "vit"))
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
     monkeypatch.setattr(workers, "_MANY_VIDEOS", 2)
     started, start = [], workers.processes
@@ -63,14 +64,14 @@ def test_many_videos_are_shared_among_the_cores_and_give_the_same_rows(cache, tm
         workers, "processes", lambda count, *rest: started.append(count) or start(count, *rest)
     )
     videos = [media.counting(tmp_path / f"{number}.mp4", 1, first=100 * number) for number in range(4)]
-    shared = [
+    spread = [
         (each.path, each.computed, each.value.values.tolist())
         for each in kgaa.extract_all(videos, device="cpu")
     ]
     assert [each.computed for each in kgaa.extract_all(videos)] == [0] * 4 and started == [2]
     shutil.rmtree(cache / "features")
-    assert shared == [
-        (video, 1, kgaa.extract_features(video, device="cpu").values.tolist()) for video in videos
+    assert spread == [
+        (video, 2, kgaa.extract_features(video, device="cpu").values.tolist()) for video in videos
     ]
 
 
@@ -90,7 +91,7 @@ def test_several_devices_give_the_cache_of_one(cache, long_videos, monkeypatch):
 
 def test_rows_from_a_gpu_serve_a_cpu(cache, clip, monkeypatch):
     with monkeypatch.context() as elsewhere:
-        elsewhere.setattr("kgaa.models.runtime.targets", lambda *_: [runtime.Target("cpu", "fp16")])
+        elsewhere.setattr("kgaa.runtime.networks.targets", lambda *_: [runtime.Target("cpu", "fp16")])
         made = kgaa.detect_objects(clip, until=2, precision="fp16")
     (outcome,) = kgaa.detect_all(clip, device="cpu")
     assert outcome.computed == 3 and outcome.value.scores[: len(made)].tolist() == made.scores.tolist()
@@ -105,7 +106,7 @@ def test_a_worker_refuses_another_cache_or_other_weights(cache, clip, shared, tm
     with pytest.raises(KgaaError, match="does not see this cache"):
         job.for_workers(cache / "token")(clip, None)
     sent = job.for_workers()
-    (detector / "notes.txt").write_text("changed")
+    (detector / "config.json").write_text((detector / "config.json").read_text() + " ")
     with pytest.raises(KgaaError, match="a worker has detr"):
         sent(clip, None)
 

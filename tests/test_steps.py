@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import kgaa
+from kgaa.apps.statements import stated_objects, stated_steps
 from kgaa.errors import DataError, OptionError
-from kgaa.pipeline.statements import stated_objects, stated_steps
 from kgaa.types import Segment
 
 GRAPH = kgaa.load_graph()

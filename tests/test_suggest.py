@@ -16,9 +16,9 @@ from hypothesis import strategies as st
 
 import kgaa
 from kgaa.errors import OptionError
-from kgaa.pipeline.networks import Network, Pretrained
 from kgaa.reports.editing import _origin
 from kgaa.results import Cut, Ranking, Suggestion
+from kgaa.runtime.networks import Network, Pretrained
 
 NTSC = Fraction(30000, 1001)
 SHELF, LAMP = map(list, toy.TASKS.values())

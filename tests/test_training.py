@@ -1,18 +1,26 @@
 import json
+import os
 import shutil
 
-import media
 import numpy as np
 import pytest
 import tiny
 import torch
 import toy
+from conftest import shorten_epochs
 
 import kgaa
 from kgaa.errors import DataError, ModelError, OptionError
 from kgaa.training.train import STATE_FILE
 
 QUICK = {"fps": toy.FPS, "epochs": 1, "train_videos": 3}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def shorter_epochs():
+    with pytest.MonkeyPatch.context() as patch:
+        shorten_epochs(patch, 1280)
+        yield
 
 
 @pytest.fixture
@@ -81,7 +89,7 @@ def test_neither_later_features_nor_true_labels_reach_a_forecast(from_features, 
     assert saved[0] == saved[1] and len(set(saved[0])) == 2
 
 
-def test_training_is_seeded_and_overwrites_nothing_unasked(dataset, tmp_path):
+def test_training_is_seeded_and_overwrites_nothing_unasked(dataset, tmp_path, briefly):
     def weights(out, **options):
         kgaa.train(dataset, tmp_path / out, device="cpu", **QUICK, **options)
         return (tmp_path / out / "model.safetensors").read_bytes()
@@ -93,7 +101,7 @@ def test_training_is_seeded_and_overwrites_nothing_unasked(dataset, tmp_path):
     assert weights("a", seed=1, force=True) != first
 
 
-def test_an_interrupted_run_goes_on_to_the_same_model(dataset, tmp_path):
+def test_an_interrupted_run_goes_on_to_the_same_model(dataset, tmp_path, briefly):
     options, epochs = QUICK | {"epochs": 4, "device": "cpu"}, []
 
     def stop_in(last):
@@ -113,7 +121,7 @@ def test_an_interrupted_run_goes_on_to_the_same_model(dataset, tmp_path):
     assert resumed.digest() == kgaa.train(dataset, tmp_path / "whole", **options).digest()
 
 
-def test_the_test_videos_have_no_part_in_training(dataset, tmp_path):
+def test_the_test_videos_have_no_part_in_training(dataset, tmp_path, briefly):
     first = kgaa.train(dataset, tmp_path / "a", split=1, **QUICK)
     (dataset / "groundTruth" / "P0_lamp.txt").write_text("juggle\n" * 50)
     assert kgaa.train(dataset, tmp_path / "b", split=1, **QUICK).digest() == first.digest()
@@ -128,7 +136,7 @@ def test_a_model_trained_on_cuda_forecasts_on_the_cpu(dataset, clip, tmp_path):
     assert [step.action for step in forecast.steps] == list(toy.TASKS["lamp"])
 
 
-def test_a_model_without_knowledge_has_no_concepts(dataset, clip, tmp_path, run):
+def test_a_model_without_knowledge_has_no_concepts(dataset, clip, tmp_path, run, briefly):
     assert (
         run("train", dataset, "--out", tmp_path / "m", "--fps", 2, "--epochs", 1, "--no-knowledge").exit_code
         == 0
@@ -151,19 +159,20 @@ def test_the_paper_preset_has_the_published_shape_and_learns(from_features, tmp_
         "encoder_layers": 2,
         "decoder_layers": 1,
         "queries": 8,
-        "dense_width": 0,
     }
-    assert checkpoint.dimensions.items() >= shape.items()
+    assert checkpoint.dimensions["futr"].items() >= shape.items() and checkpoint.dimensions["dense"] is None
     assert kgaa.evaluate(dataset, model=tmp_path / "m").mean("next_action", beta=0.5)[0] == 100
 
 
 def test_a_damaged_or_newer_checkpoint_is_refused(from_features, tmp_path):
     folder = shutil.copytree(from_features[1], tmp_path / "m")
     description = json.loads((folder / "model.json").read_text())
+    size = description["dimensions"]
     changes = {
         "upgrade kgaa": {"format": 99},
         "does not match": {"sha256": "0"},
-        "do not fit": {"dimensions": description["dimensions"] | {"decoder_layers": 2}},
+        "do not fit": {"dimensions": size | {"futr": size["futr"] | {"decoder_layers": 2}}},
+        "ticks is missing": {"decoding": {k: v for k, v in description["decoding"].items() if k != "ticks"}},
     }
     for words, change in changes.items():
         (folder / "model.json").write_text(json.dumps(description | change))
@@ -171,38 +180,37 @@ def test_a_damaged_or_newer_checkpoint_is_refused(from_features, tmp_path):
             kgaa.load(folder)
 
 
-def test_simulated_sightings_need_every_action_in_the_graph(dataset, tmp_path):
+def test_simulated_detections_need_every_action_in_the_graph(dataset, tmp_path):
     with pytest.raises(DataError, match=r"shelf\.txt: the graph has no action 'drill_wall'"):
         kgaa.train(dataset, tmp_path / "m", fps=2, input="sightings")
 
 
-@pytest.fixture
-def videos(tmp_path):
-    rows = ["video,start,end,action"]
-    for number in range(3):
-        media.counting(tmp_path / "own" / f"{number}.mp4", 4, first=100 * number)
-        rows += [f"{number},0,2,take_cup", f"{number},2,4,rinse_cup"]
-    (tmp_path / "own" / "annotations.csv").write_text("\n".join(rows))
-    return tmp_path / "own"
-
-
-def test_a_model_of_videos_runs_its_stages_and_pins_their_recipes(cache, videos, clip, tmp_path):
+def test_a_model_of_videos_runs_its_stages_and_pins_their_recipes(
+    cache, videos, clip, tmp_path, briefly, monkeypatch
+):
     checkpoint = kgaa.train(videos, tmp_path / "m", epochs=1)
     assert checkpoint.recipes["features"] == kgaa.extract_features(videos / "0.mp4").recipe
     forecast = kgaa.load(tmp_path / "m").anticipate(clip, until=1.5)
     assert forecast.objects == ("cup",) and forecast.steps
-    for options in (
-        {"backbone": "i3d-r50-imagenet"},
-        {"weights": tiny.meta_checkpoint(tmp_path / "other.pyth", seed=1)},
+    detector = shutil.copytree(os.environ["KGAA_DETECTOR"], tmp_path / "renamed")
+    (detector / "pytorch_model.bin").write_text("a stray file")
+    assert kgaa.load(tmp_path / "m", detector=detector).anticipate(clip, until=1.5).steps == forecast.steps
+    with pytest.raises(
+        ModelError, match=r"needs features from tiny \(weights seed 0, frames 8.*not from dinov2;"
     ):
-        with pytest.raises(ModelError, match=r"needs features from i3d-r50 \(weights \w{8}, 8 frames"):
-            kgaa.load(tmp_path / "m", **options).anticipate(clip)
+        kgaa.load(tmp_path / "m", backbone="dinov2").anticipate(clip)
+    with (
+        monkeypatch.context() as other,
+        pytest.raises(ModelError, match=r"seed 0.*not from tiny \(weights seed 1"),
+    ):
+        other.setattr("tiny_backbone.Tiny.weights", "seed 1")
+        kgaa.load(tmp_path / "m").anticipate(clip)
     with pytest.raises(ModelError, match="needs objects from detr"):
         kgaa.load(tmp_path / "m", detector=tiny.detr(tmp_path / "blind", "person")).anticipate(clip)
 
 
 def test_a_model_of_exported_features_runs_on_video_and_takes_objects_from_videos_beside_them(
-    cache, videos, clip, tmp_path
+    cache, videos, clip, tmp_path, briefly
 ):
     (videos / "annotations.csv").unlink()
     (videos / "groundTruth").mkdir()
@@ -211,6 +219,6 @@ def test_a_model_of_exported_features_runs_on_video_and_takes_objects_from_video
     list(kgaa.extract_all(videos, rate=0.7, export=videos / "features"))
     checkpoint = kgaa.train(videos, tmp_path / "m", fps=10, epochs=1)
     assert checkpoint.recipes["features"].rate == 0.7 and "objects" in checkpoint.recipes
-    assert kgaa.load(tmp_path / "m").anticipate(clip).models["features"] == "i3d-r50"
+    assert kgaa.load(tmp_path / "m").anticipate(clip).models["features"] == "tiny"
     with pytest.raises(DataError, match=r"0\.txt: the labels last 2\.0 s"):
         kgaa.train(videos, tmp_path / "other", fps=20)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from media import ffmpeg, number_of
 
 import kgaa
-from kgaa.storage.video.sampling import all_frames, sample
+from kgaa.video.sampling import all_frames, sample
 
 ALL = list(range(90))
 UNEVEN = [n for n in ALL if n < 30 or n % 7 == 5]

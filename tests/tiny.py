@@ -5,7 +5,7 @@ import string
 import torch
 import transformers as hf
 
-from kgaa.models.i3d import i3d_r50
+from kgaa.pipeline.backbones.architectures.i3d import i3d_r50
 
 SMALL = {
     "d_model": 32,
@@ -113,3 +113,47 @@ def owlv2(folder):
         folder
     )
     return folder
+
+
+TOWER = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
+PATCHES = {"image_size": 64, "patch_size": 8, "initializer_range": 0.2}
+
+
+def saved(folder, *parts):
+    for part in parts:
+        part.save_pretrained(folder)
+    return folder
+
+
+def vit(folder):
+    """A classifier, whose file has no pooler."""
+    torch.manual_seed(0)
+    model = hf.ViTForImageClassification(hf.ViTConfig(**TOWER, **PATCHES))
+    return saved(folder, model, hf.ViTImageProcessor(size={"height": 64, "width": 64}))
+
+
+def dinov2_with_registers(folder):
+    """Its processor would crop the picture."""
+    torch.manual_seed(0)
+    model = hf.Dinov2WithRegistersModel(hf.Dinov2WithRegistersConfig(**TOWER, **PATCHES))
+    return saved(folder, model, hf.BitImageProcessor(size={"shortest_edge": 80}, crop_size=64))
+
+
+def resnet(folder):
+    torch.manual_seed(0)
+    model = hf.ResNetModel(hf.ResNetConfig(embedding_size=8, hidden_sizes=[8, 16], depths=[1, 1]))
+    return saved(folder, model, hf.ConvNextImageProcessor(size={"shortest_edge": 64}))
+
+
+def siglip(folder):
+    torch.manual_seed(0)
+    text = {
+        **TOWER,
+        "vocab_size": 1100,
+        "max_position_embeddings": 16,
+        "bos_token_id": 101,
+        "eos_token_id": 102,
+    }
+    config = hf.SiglipConfig(text_config=text, vision_config={**TOWER, "image_size": 64, "patch_size": 8})
+    images = hf.SiglipImageProcessor(size={"height": 64, "width": 64})
+    return saved(folder, hf.SiglipModel(config), images, letter_tokenizer())

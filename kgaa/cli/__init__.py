@@ -34,7 +34,7 @@ class Commands(click.Group):
             with prompt_interrupt():
                 return super().invoke(ctx)
         except KgaaError as error:
-            raise click.ClickException(str(error)) from error
+            raise click.ClickException(error.line) from error
         except BrokenPipeError:
             raise
         except OSError as error:

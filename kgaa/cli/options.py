@@ -13,12 +13,17 @@ _SHARED = {
     "cache": ("DIR", "Where results are kept. Default: your user's cache folder."),
     "device": ("auto|cpu|cuda[:N]", "Default: CUDA if there is one. A batch takes a list, by default all."),
     "precision": ("auto|fp32|bf16|fp16", "Default: the fastest that agrees with fp32 on this machine."),
+    "runtime": ("auto|openvino|torch", "Default: on a CPU OpenVINO, or torch with a notice if that fails."),
     "decoder": ("pyav|decord", "Default: pyav."),
-    "backbone": ("NAME", "i3d-r50 (default), i3d-r50-imagenet, i3d-inception or i3d-inception-two-stream."),
-    "weights": ("FILE", "The backbone's weights, in place of a download."),
+    "backbone": (
+        "NAME",
+        "i3d-r50 (default), dinov2, siglip2, i3d-r50-imagenet, i3d-inception, i3d-inception-two-stream, "
+        "or a transformers image model's name or folder.",
+    ),
+    "weights": ("PATH", "The backbone's weights, in place of a download."),
     "detector": ("ID_OR_FOLDER", "A transformers detection model. Default: Grounding DINO tiny."),
 }
-RUNNING = ("decoder", "device", "precision", "cache")
+RUNNING = ("decoder", "device", "precision", "runtime", "cache")
 
 
 def shared(*names: str) -> Callable[[Any], Any]:

@@ -25,7 +25,10 @@ from kgaa.cli.options import (
 @click.command("extract-features")
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
 @click.option(
-    "--rate", type=float, metavar="FPS", help="Rows a second. Default: 0.47, or for Inception every frame."
+    "--rate",
+    type=float,
+    metavar="FPS",
+    help="Rows a second. Default: 0.47; 2 for an image model; for Inception every frame.",
 )
 @click.option(
     "--fps", type=float, help="For Inception: read the videos at this frame rate, not at their own."
@@ -36,7 +39,7 @@ from kgaa.cli.options import (
 @ray_option
 @shared("backbone", "weights", *RUNNING)
 def extract_features(paths: tuple[str, ...], **options: Any) -> None:
-    """Compute I3D features of videos and folders."""
+    """Compute a backbone's features of videos and folders."""
     from kgaa.reports.text import features_text
 
     failed: list[Any] = []
@@ -81,5 +84,5 @@ def _successes(outcomes: Iterable[Any], failed: list[Any]) -> Iterator[Any]:
             yield outcome
         else:
             terminal.drop_bars(keep="videos")
-            terminal.print(f"Error: {outcome.error}", err=True)
+            terminal.print(f"Error: {outcome.error.line}", err=True)
             failed.append(outcome.path)

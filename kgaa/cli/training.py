@@ -33,7 +33,7 @@ def training_options(command: Any) -> Any:
             "--rate",
             type=float,
             metavar="FPS",
-            help="Feature rows a second, from videos. Default: 0.47, or for Inception 5.",
+            help="Feature rows a second, from videos. Default: 0.47; 2 for an image model; 5 for Inception.",
         ),
         click.option("--seed", type=int, help="Default: 0."),
         click.option("--force", is_flag=True, help="Replace a model that is already in --out."),

@@ -70,8 +70,8 @@ def cache() -> None:
 @shared("cache")
 def info(cache: str | None) -> None:
     """Show what the cache holds."""
-    from kgaa.pipeline.settings import settings_from
     from kgaa.reports.text import usage_text
+    from kgaa.settings import settings_from
 
     terminal.print(f"{settings_from(cache=cache).cache.root}\n{usage_text(kgaa.cache_info(cache))}")
 

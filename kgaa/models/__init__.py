@@ -1,1 +1,1 @@
-"""The networks and the runtimes that execute them. They take tensors, never paths."""
+"""Evidence in, forecast out. Nothing here reads a file."""

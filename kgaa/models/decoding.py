@@ -1,22 +1,48 @@
 """From a probability for each action at each future time to a list of steps."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from kgaa.types import Array
 
-TICKS = 200
-"""The time remaining is decoded in this many equal parts."""
 
-_HORIZONS = np.array([0.1, 0.2, 0.3, 0.5, 1.0])
-_BALANCE_WITHOUT_LENGTH = 0.7
-_SWITCH, _UNHEARD_OF = 0.02, 8.0
-"""The costs, in nats, of starting a step, and of an order of two actions that no training video showed."""
-_REPEAT = 2.0
-"""Doing an action again costs this many times its surprise."""
-_CONTENDERS = 4
-_MAIN_SHARE, _RAISE, _RAISES = 0.12, 0.2, 6
+@dataclass(frozen=True)
+class DecoderSettings:
+    balance: float = 1.0
+    """0 picks the likeliest action at each time. 1 values every action's recall alike, as MoC does."""
+    balance_without_length: float = 0.7
+    """What that is multiplied by where the activity's length is only an estimate."""
+    slope: float = 1.0
+    offset: float = 0.0
+    """Platt scaling of a step's confidence."""
+    ticks: int = 200
+    """The time remaining is decoded in this many equal parts."""
+    horizons: Sequence[float] = (0.1, 0.2, 0.3, 0.5, 1.0)
+    """The shares of the activity ahead over which an action's recall counts."""
+    far: float = 1.0
+    """What the last of those counts for, beside each of the nearer ones."""
+    floor: float = 0.03
+    """Added to each action's usual time, as a share of the mean. Few videos overstate how rare some are."""
+    own: float = 0.0
+    """The share of an action's length that is added too. A rare action's recall rests on this one video, so
+    a right second is worth less if the action is long."""
+    plain: float = 0.1
+    """What frame accuracy counts for, beside the mean of the actions' recall."""
+    peaks: float = 0.3
+    """How strongly each action is drawn to its likeliest time, so that it shows as a step."""
+    contenders: int = 4
+    """The actions that each tick puts forward."""
+    switch: float = 0.02
+    unheard_of: float = 8.0
+    """The costs, in nats, of starting a step, and of an order of two actions that training never showed."""
+    repeat: float = 2.0
+    """Doing an action again costs this many times its surprise."""
+    main_share: float = 0.12
+    boost: float = 0.2
+    boosts: int = 6
+    """An action expected to take ``main_share`` of the time gains ``boost`` nats, up to ``boosts`` times."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,24 +55,9 @@ class Decoder:
     """(classes, classes) of the videos with the row's action, the share in which the column's came after."""
     usual: Array
     """(parts + 1, classes) the mean seconds that each action has taken by each point of an activity."""
-    balance: float
-    """0 picks the likeliest action at each time. 1 values every action's recall alike, as MoC does."""
-    slope: float = 1.0
-    offset: float = 0.0
-    """Calibrate the logit of a step's confidence."""
-    floor: float = 0.03
-    """Added to each action's usual time, as a share of the mean. Few videos overstate how rare some are."""
-    plain: float = 0.1
-    """What frame accuracy counts for, beside the mean of the actions' recall."""
-    lengths: Array | None = None
+    lengths: Array
     """(classes,) each action's mean seconds in a video that has it."""
-    own: float = 0.0
-    """The share of those that is added to its usual time. A rare action's recall rests on this one video, so
-    a right second is worth less if the action is long."""
-    far: float = 1.0
-    """What the horizon past half of the activity counts for, beside each of the nearer ones."""
-    peaks: float = 0.3
-    """How strongly each action is drawn to its likeliest time, so that it shows as a step."""
+    settings: DecoderSettings
 
     def usual_between(self, shares: Array) -> Array:
         """(len(shares) - 1, classes) the usual seconds of each action between points of the activity."""
@@ -54,45 +65,48 @@ class Decoder:
 
     def path(self, probabilities: Array, alpha: float, length_known: bool = True) -> Array:
         """The class at each tick, from (ticks, classes) probabilities for all that follows ``alpha``."""
-        balance = self.balance * (1 if length_known else _BALANCE_WITHOUT_LENGTH)
+        settings = self.settings
+        balance = settings.balance * (1 if length_known else settings.balance_without_length)
         gains = probabilities * self._rarity(alpha, len(probabilities)) ** balance + 1e-12
-        gains *= (gains / gains.max(axis=0)) ** self.peaks
-        contenders = np.unique(np.argsort(-gains, axis=1)[:, :_CONTENDERS])
+        gains *= (gains / gains.max(axis=0)) ** settings.peaks
+        contenders = np.unique(np.argsort(-gains, axis=1)[:, : settings.contenders])
         among = np.ix_(contenders, contenders)
-        changes = _SWITCH + _UNHEARD_OF * ~self.follows[among]
-        conflicts = _UNHEARD_OF * (self.later[among] == 0)
-        np.fill_diagonal(conflicts, -_REPEAT * np.log(self.later.diagonal()[contenders].clip(0.01)))
+        changes = settings.switch + settings.unheard_of * ~self.follows[among]
+        conflicts = settings.unheard_of * (self.later[among] == 0)
+        np.fill_diagonal(conflicts, -settings.repeat * np.log(self.later.diagonal()[contenders].clip(0.01)))
         scores, expected = np.log(gains[:, contenders]), probabilities[:, contenders].sum(axis=0)
         path = viterbi(scores, changes, conflicts)
-        for _ in range(0 if length_known else _RAISES):
+        for _ in range(0 if length_known else settings.boosts):
             # With times this unsure, a main step can be second best throughout. Raise it until it shows.
             ticks = np.bincount(path, minlength=len(contenders))
             fits = ((self.later + self.later.T)[among] > 0) | np.eye(len(contenders), dtype=bool)
             starved = (
-                (expected > _MAIN_SHARE * len(path)) & (ticks < expected / 2) & fits[ticks > 0].all(axis=0)
+                (expected > settings.main_share * len(path))
+                & (ticks < expected / 2)
+                & fits[ticks > 0].all(axis=0)
             )
             if not starved.any():
                 break
-            scores += _RAISE * starved
+            scores += settings.boost * starved
             path = viterbi(scores, changes, conflicts)
         return contenders[path]
 
     def confidence(self, probability: Array) -> Array:
-        return 1 / (1 + np.exp(-self.slope * logit(probability) - self.offset))
+        return 1 / (1 + np.exp(-self.settings.slope * logit(probability) - self.settings.offset))
 
     def _rarity(self, alpha: float, ticks: int) -> Array:
         """(ticks, classes) what a right tick adds to its action's recall, over the horizons that hold it.
 
         Without this a short step, whose time is never certain, would always lose to a long one.
         """
-        totals = self.usual_between(np.append(alpha, alpha + _HORIZONS)).cumsum(axis=0) + 1e-9
+        settings, horizons = self.settings, np.array(self.settings.horizons)
+        totals = self.usual_between(np.append(alpha, alpha + horizons)).cumsum(axis=0) + 1e-9
         mean = totals.mean(axis=1, keepdims=True)
-        if self.lengths is not None:
-            totals += self.own * np.minimum(self.lengths, _HORIZONS[:, None] * self.usual[-1].sum())
-        worth = 1 / (totals + self.floor * mean) + self.plain / mean
-        worth[-1] *= self.far
+        totals += settings.own * np.minimum(self.lengths, horizons[:, None] * self.usual[-1].sum())
+        worth = 1 / (totals + settings.floor * mean) + settings.plain / mean
+        worth[-1] *= settings.far
         ahead = (np.arange(ticks) + 0.5) / ticks * (1 - alpha)
-        return (ahead[:, None] < _HORIZONS) @ worth
+        return (ahead[:, None] < horizons) @ worth
 
 
 def viterbi(scores: Array, changes: Array, conflicts: Array) -> list[int]:

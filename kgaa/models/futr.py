@@ -1,5 +1,7 @@
 """The Future Transformer (paper, section 3.2), with knowledge-guided attention in every layer."""
 
+from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -44,40 +46,41 @@ class Prediction(NamedTuple):
         return self.durations.masked_fill(~steps, -torch.inf).softmax(1)
 
 
+@dataclass(frozen=True)
+class FutrSize:
+    inputs: int
+    classes: int
+    width: int = 48
+    heads: int = 3
+    encoder_layers: int = 1
+    decoder_layers: int = 1
+    queries: int = 4
+    rows: int = 8
+    dropout: float = 0.0
+
+
 class Futr(nn.Module):
-    def __init__(
-        self,
-        *,
-        inputs: int,
-        classes: int,
-        width: int,
-        heads: int,
-        encoder_layers: int,
-        decoder_layers: int,
-        queries: int,
-        rows: int,
-        dropout: float,
-    ) -> None:
+    def __init__(self, size: FutrSize) -> None:
         super().__init__()
-        self.none = classes
-        self.w_f = nn.Linear(inputs, width)
-        self.positions = nn.Parameter(0.1 * torch.randn(rows, width))
-        self.queries = nn.Parameter(torch.randn(queries, width))
-        self.f_e = nn.ModuleList(Layer(width, heads, dropout, decoder=False) for _ in range(encoder_layers))
-        self.f_d = nn.ModuleList(Layer(width, heads, dropout, decoder=True) for _ in range(decoder_layers))
-        self.f_obs = nn.Linear(width, classes)
-        self.f_act = nn.Linear(width, classes + 1)
+        width, layer = size.width, partial(Layer, size.width, size.heads, size.dropout)
+        self.w_f = nn.Linear(size.inputs, width)
+        self.positions = nn.Parameter(0.1 * torch.randn(size.rows, width))
+        self.queries = nn.Parameter(torch.randn(size.queries, width))
+        self.f_e = nn.ModuleList(layer(decoder=False) for _ in range(size.encoder_layers))
+        self.f_d = nn.ModuleList(layer(decoder=True) for _ in range(size.decoder_layers))
+        self.f_obs = nn.Linear(width, size.classes)
+        self.f_act = nn.Linear(width, size.classes + 1)
         self.f_dur = nn.Linear(width, 1)
 
     def embed(self, rows: Tensor) -> Tensor:
         """x^0 = W_f x^f, followed by FUTR's ReLU."""
         return self.w_f(rows).relu()
 
-    def place(self, embedded: Tensor) -> Tensor:
-        return embedded + self.positions[: embedded.shape[1]]
+    def encoder_input(self, rows: Tensor) -> Tensor:
+        return self.embed(rows) + self.positions[: rows.shape[1]]
 
     def forward(self, x: Tensor, valid: Tensor | None, r_e: Tensor | None, r_d: Tensor | None) -> Prediction:
-        """From the output of ``place``. ``r_e`` and ``r_d`` are None for plain FUTR."""
+        """From ``encoder_input``. ``r_e`` and ``r_d`` are None for plain FUTR."""
         for layer in self.f_e:
             x = layer(x, r_e, valid)
         q = self.queries.expand(len(x), -1, -1)

@@ -1,6 +1,7 @@
 """Visual concept extraction (paper, section 3.3), for a whole batch at once."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from kgaa.knowledge.graph import KINDS, KnowledgeGraph
+from kgaa.models.evidence import positions_in
 
 LINK_KINDS = 2
 
@@ -34,7 +36,7 @@ class GraphTensors(NamedTuple):
         known = {graph.find(name): position + 1 for position, name in enumerate(trained.names)}
         identities = torch.tensor([known.get(position, 0) for position in range(len(graph))])
         kinds = torch.tensor([KINDS.index(node.kind) for node in graph.nodes])
-        actions = torch.tensor([len(graph) if (at := graph.find(name)) is None else at for name in labels])
+        actions = torch.tensor(positions_in(graph, labels))
         things = torch.tensor(np.stack(graph.handled_by(labels))).float()
         links = ((things @ things.mT > 0) & ~torch.eye(len(labels), dtype=torch.bool)).float()
         links /= links.sum(2, keepdim=True).clamp(min=1).sqrt()
@@ -59,11 +61,21 @@ class Context(NamedTuple):
         return (self.reached >= 0).sum(1)
 
 
+@dataclass(frozen=True)
+class SearchSize:
+    nodes: int
+    width: int = 16
+    lstm_width: int = 32
+    """That of f_KG, which reads the context vectors."""
+    steps: int = 3
+    gamma: float = 0.5
+
+
 class GraphSearch(nn.Module):
-    def __init__(self, *, nodes: int, visual_width: int, width: int, steps: int, gamma: float) -> None:
+    def __init__(self, size: SearchSize, visual_width: int) -> None:
         super().__init__()
-        self.steps, self.gamma = steps, gamma
-        self.identity = nn.Embedding(nodes + 1, width, padding_idx=0)
+        self.steps, self.gamma, width = size.steps, size.gamma, size.width
+        self.identity = nn.Embedding(size.nodes + 1, width, padding_idx=0)
         self.kind = nn.Embedding(len(KINDS), width)
         self.from_neighbours = nn.Linear(width, width)
         self.message = nn.Linear(width, width, bias=False)

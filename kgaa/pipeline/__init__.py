@@ -1,1 +1,1 @@
-"""The stages, from a video file to a forecast."""
+"""The cached stages, from a clip to the evidence that a model reads."""

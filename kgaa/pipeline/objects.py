@@ -1,40 +1,25 @@
-"""The object stage: a detector on a fixed grid of frames, with its labels read through the graph."""
+"""The object stage: a detector on a schedule of frames, with its labels read through the graph."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
-from itertools import chain, count
 from pathlib import Path
 
 import numpy as np
 
-from kgaa.errors import ModelError, VideoError, cause
+from kgaa.errors import ModelError, VideoError, cause, check_range
 from kgaa.knowledge.graph import KnowledgeGraph
-from kgaa.models.runtime import Target
-from kgaa.pipeline.detection import FLOOR, Detector
+from kgaa.pipeline.detectors.detector import FLOOR, THRESHOLDS, Detector
 from kgaa.pipeline.prefetch import ahead
-from kgaa.pipeline.rows import SECOND, Rows, microseconds, observed_until, rows_of, trial_times
-from kgaa.pipeline.settings import Settings, check_range
+from kgaa.pipeline.rows import SECOND, Rows, microseconds, observed_until, rows_of
+from kgaa.pipeline.schedules import Schedule, shown_before
+from kgaa.runtime.targets import Target
+from kgaa.settings import Settings
 from kgaa.storage.blocks import Row
 from kgaa.storage.hdf5 import Stored, read_or_compute
-from kgaa.types import TIME_TOLERANCE, Array, Detections, Recipe, Video
+from kgaa.types import Array, Detections, Recipe, Video
 
-_GRID_START, _GRID_STEP = (0, 1, 2, 3, 4, 6), 4
-_OUTSIDE_BLOCKS = (2, 4)
-"""The cache's format counts blocks without these seconds, and keeps their rows in part files."""
-
-
-def grid(until: float) -> Array:
-    """The seconds that are inspected before ``until``: 0, 1, 2, 3, 4, 6, and then every fourth."""
-    return _before(np.append(_GRID_START[:-1], np.arange(_GRID_START[-1], until, _GRID_STEP)), until)
-
-
-def endless_grid() -> Iterator[int]:
-    return chain(_GRID_START[:-1], count(_GRID_START[-1], _GRID_STEP))
-
-
-def _before(seconds: Array, until: float) -> Array:
-    """Those of the times whose frame is surely shown before ``until``. The first frame always is."""
-    return seconds[: max(1, int(np.searchsorted(seconds, until - TIME_TOLERANCE)))]
+_BLOCKS = Schedule((0, 1, 3, 6), 4)
+"""The seconds by which the cache's format counts its blocks. Rows at any others lie in part files."""
 
 
 class ObjectStage:
@@ -46,17 +31,24 @@ class ObjectStage:
         graph: KnowledgeGraph,
         every_frame: bool = False,
         threshold: float | None = None,
+        schedule: Schedule | None = None,
+        thresholds: Mapping[str, float] | None = None,
     ) -> None:
+        """``schedule``, and ``thresholds`` by the detector's family, are those that a model pins."""
         check_range("threshold", threshold, 1, FLOOR)
         self._settings, self._graph = settings, graph
         self._detector = Detector(settings, graph)
         self._every_frame, self._threshold = every_frame, threshold
+        self.schedule, self._thresholds = schedule or Schedule(), {**THRESHOLDS, **(thresholds or {})}
         self.computed = 0
         """How many frames have been inspected, and not read from the cache."""
 
     @property
     def recipe(self) -> Recipe:
         return self._detector.recipe
+
+    def has_weights(self, digest: str) -> bool:
+        return any(recipe.weights == digest for recipe, _ in self._detector.names())
 
     @property
     def pinned(self) -> dict[str, str]:
@@ -67,33 +59,29 @@ class ObjectStage:
     def __call__(self, video: Video, until: float | None = None) -> Detections:
         end = observed_until(video, until)
 
-        def example() -> Array:
-            return self._detector.pixels(max(self._pictures(video.path, trial_times(grid(end))), key=np.std))
+        def choose() -> Target:
+            with closing(self._pictures(video.path, self.schedule.before(end))) as pictures:
+                return self._target_for(video.path, pictures)
 
         frames = "every frame" if self._every_frame else "grid"
-        with self._blaming(video.path):
-            rows = rows_of("objects", video, self.recipe, self._detector.model, example, frames=frames)
-        seconds = _frame_times(rows) if self._every_frame else grid(video.duration)
-        schedule = seconds if self._every_frame else np.setdiff1d(seconds, _OUTSIDE_BLOCKS)
-        wanted = microseconds(_before(seconds, end))
-        columns, labels, computed = rows.get(microseconds(schedule), wanted, self._rows)
+        rows = rows_of("objects", video, self._detector.names(), choose, frames=frames)
+        blocks = _frame_times(rows) if self._every_frame else _BLOCKS.before(video.duration)
+        wanted = microseconds(shown_before(blocks, end) if self._every_frame else self.schedule.before(end))
+        columns, labels, computed = rows.get(microseconds(blocks), wanted, self._rows)
         self.computed += computed
         return self._read(columns, labels, wanted / SECOND)
 
-    @property
-    def awaits_trial(self) -> bool:
-        return self._detector.model.verdict is None
-
     def look(self, rgb: Array, seconds: float, source: str) -> Detections:
         """One frame of a stream, without the cache."""
-        model = self._detector.model
-        with self._blaming(source):
-            target = model.verdict or model.trial(self._detector.pixels(rgb))
-        row, labels = self._row(source, rgb, target)
+        row, labels = self._row(source, rgb, self._target_for(source, [rgb]))
         return self._read({name: column[None] for name, column in row.items()}, labels, np.array([seconds]))
 
+    def _target_for(self, path: Path | str, pictures: Iterable[Array]) -> Target:
+        with self._blaming(path):
+            return self._detector.model.target_for(pictures, self._detector.pixels)
+
     def _pictures(self, path: Path, seconds: Array) -> Generator[Array, None, None]:
-        from kgaa.storage.video.sampling import sample
+        from kgaa.video.sampling import sample
 
         with closing(sample(path, seconds, self._settings.decoder)) as pictures:
             yield from (picture(None) for picture in pictures)
@@ -128,7 +116,7 @@ class ObjectStage:
             None if (at := self._graph.find(label)) is None else self._graph.nodes[at] for label in labels
         ]
         names = np.array([node.name if node and node.kind == "object" else "" for node in nodes])
-        threshold = self._threshold or self._detector.threshold
+        threshold = self._threshold or self._thresholds[self._detector.family]
         known = np.isin(columns["labels"], np.flatnonzero(names != ""))
         kept = np.nonzero(known & (columns["scores"] >= threshold))
         found = names[columns["labels"][kept]], columns["scores"][kept], columns["boxes"][kept]
@@ -137,7 +125,7 @@ class ObjectStage:
 
 def _frame_times(rows: Rows) -> Array:
     def scan() -> Stored:
-        from kgaa.storage.video.index import index_of
+        from kgaa.video.index import index_of
 
         return {"microseconds": np.unique(microseconds(index_of(rows.video.path).times))}, dict(rows.about)
 

@@ -2,20 +2,21 @@
 
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing, nullcontext
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice, takewhile
+from itertools import chain, islice, starmap, takewhile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from kgaa.errors import ModelError, OptionError, VideoError
-from kgaa.models.runtime import Target
-from kgaa.pipeline.networks import Pretrained
-from kgaa.pipeline.settings import Settings, check_range
+from kgaa.errors import ModelError, OptionError, VideoError, check_range
+from kgaa.runtime.networks import Pretrained
+from kgaa.runtime.targets import Target
+from kgaa.settings import Settings
 from kgaa.storage.blocks import Blocks, Row
 from kgaa.storage.files import signature, unless_read_only
+from kgaa.storage.recipes import cache_form
 from kgaa.types import Array, Recipe, Video
 
 Compute = Callable[[Path, Array, Target], Generator[tuple[Row, list[str]], None, None]]
@@ -23,7 +24,7 @@ Compute = Callable[[Path, Array, Target], Generator[tuple[Row, list[str]], None,
 
 SECOND = 1_000_000
 _ROUNDING_SECONDS = 0.05
-_BLANK_LEVELS = 5
+_PRECISIONS = "fp32", "fp16", "bf16", "int8"
 
 
 def microseconds(seconds: Any) -> Array:
@@ -42,16 +43,6 @@ def observed_until(video: Video, until: float | None) -> float:
             f"{video.path}: --until {until:g} is past its end at {video.duration:g} s; lower it"
         )
     return video.duration if until is None else min(round(until, 6), video.duration)
-
-
-def trial_times(times: Array) -> Array:
-    """A few of the times, of which the trial takes the most varied picture: a video may begin in black."""
-    return np.unique(times[np.linspace(0, min(len(times), 16) - 1, 3).astype(int)])
-
-
-def is_blank(pixels: Array) -> bool:
-    """A camera that is waking up gives pictures on which a trial would show nothing."""
-    return bool(pixels[..., :3].std() < _BLANK_LEVELS)
 
 
 @dataclass(frozen=True)
@@ -99,32 +90,40 @@ class Rows:
 
 
 def rows_of(
-    stage: str, video: Video, recipe: Recipe, model: Pretrained, example: Callable[[], Array], **options: str
+    stage: str,
+    video: Video,
+    models: Iterator[tuple[Recipe, Pretrained]],
+    choose: Callable[[], Target],
+    **options: str,
 ) -> Rows:
     """The rows to use: those of this machine's fastest target, unless the video was begun in another.
 
     Such rows are kept and completed in fp32, except in a precision that has not passed this machine's trial.
-    ``example`` gives the network's input, should the trial be due.
+    ``models`` gives the recipe with its network, and then any earlier names of the two that rows may lie under.
+    ``choose`` gives the target, holding the trial if that is due.
     """
+    recipe, model = next(models)
     settings, choices = model.settings, model.targets
-    about = {"recipe": asdict(recipe), "decoder": settings.decoder, **options}
-    about |= {"treatment": video.treatment} if video.treatment else {}
+    about = {"decoder": settings.decoder, **options} | (
+        {"treatment": video.treatment} if video.treatment else {}
+    )
 
-    def rows(target: Target, precision: str | None = None) -> Rows:
-        return Rows(stage, video, about | {"precision": precision or target.precision}, settings, target)
+    def rows(recipe: Recipe, target: Target, precision: str | None = None) -> Rows:
+        own = {"recipe": cache_form(recipe), "precision": precision or target.precision}
+        return Rows(stage, video, about | own, settings, target)
 
-    def begun(verdict: Target | None) -> Iterator[Rows]:
+    def begun(recipe: Recipe, verdict: Target | None) -> Iterator[Rows]:
         if verdict:
-            yield rows(verdict)
+            yield rows(recipe, verdict)
         if settings.precision == "auto":
             exact = next(target for target in [verdict, *choices] if target and target.precision == "fp32")
             doubted = {each.precision for each in takewhile(lambda each: each != verdict, choices)} - {"fp32"}
-            yield from (rows(exact, each) for each in ("fp32", "fp16", "bf16", "int8") if each not in doubted)
+            yield from (rows(recipe, exact, each) for each in _PRECISIONS if each not in doubted)
 
-    def existing() -> Rows | None:
-        return next((each for each in begun(model.verdict) if each.folder.is_dir()), None)
+    def existing(recipe: Recipe, model: Pretrained) -> Rows | None:
+        return next((each for each in begun(recipe, model.verdict) if each.folder.is_dir()), None)
 
-    if found := existing():
+    if found := next(filter(None, starmap(existing, chain([(recipe, model)], models))), None):
         return found
-    target = model.verdict or model.trial(example())
-    return existing() or rows(target)
+    target = choose()
+    return existing(recipe, model) or rows(recipe, target)

@@ -2,33 +2,39 @@
 
 import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 
-from kgaa.errors import DataError, ModelError, OptionError
+from kgaa.errors import ModelError
 from kgaa.knowledge.graph import KnowledgeGraph
-from kgaa.pipeline.backbones import INCEPTIONS, RGB, TWO_STREAM
-from kgaa.pipeline.detection import HUB_NAME
+from kgaa.pipeline.backbones import BACKBONES, canonical, kind_of
+from kgaa.pipeline.backbones.inception import TWO_STREAM, Inception
+from kgaa.pipeline.feature_files import (
+    FOREIGN,
+    FROM_VIDEO,
+    identify,
+    may_be_public,
+    public_recipe,
+    public_width,
+)
 from kgaa.pipeline.features import FeatureStage
-from kgaa.pipeline.foreign import FOREIGN, FROM_VIDEO, WIDTHS, identify, may_be_public, public_recipe
 from kgaa.pipeline.objects import ObjectStage
-from kgaa.pipeline.settings import CHOICES, Settings
-from kgaa.storage.downloads import pretrained
+from kgaa.pipeline.schedules import Schedule
+from kgaa.settings import Settings
+from kgaa.storage.checkpoint import Checkpoint
+from kgaa.storage.downloads import HUB_NAME
 from kgaa.storage.feature_files import exported_recipe, mapped_table
-from kgaa.types import Array, Detections, Features, Recipe
+from kgaa.types import Detections, Features, Recipe
 
 log = logging.getLogger("kgaa")
 
 READ_RATE = 5.0
-"""No model reads more of Inception's rows in a second than FUTR does."""
-
-
-def is_feature_file(path: Path) -> bool:
-    return path.suffix.lower() == ".npy"
+"""Where a backbone has a row for every frame, no model reads more of them in a second than FUTR does."""
 
 
 class Sources:
@@ -42,29 +48,39 @@ class Sources:
         *,
         rate: float | None = None,
         fps: float = 15.0,
-        every_frame: bool = False,
-        threshold: float | None = None,
+        **detecting: Any,
     ) -> None:
-        """``rate`` and ``fps`` apply where no recipe is pinned. Only Inception reads a video at ``fps``."""
+        """``rate`` and ``fps`` apply where no recipe is pinned. ``detecting`` is for ``ObjectStage``."""
         self.recipes = dict(pinned)
         self._declares = not pinned
         self._needed_by = "the model needs" if pinned else "the other videos have"
-        if (files := pinned.get("features")) and may_be_public(files) and settings.backbone == TWO_STREAM:
+        backbone, detector = settings.backbone and canonical(settings.backbone), settings.detector
+        if (files := pinned.get("features")) and may_be_public(files) and backbone == TWO_STREAM:
             self.recipes.setdefault(FROM_VIDEO, public_recipe(TWO_STREAM, files))
-        if (features := self._video_recipe) and features.model in CHOICES["backbone"]:
-            settings, rate = replace(settings, backbone=settings.backbone or features.model), features.rate
-            fps = 1 / (features.window or 1)
+        if (features := self._video_recipe) and features.model != FOREIGN:
+            rate, fps = features.rate, features.fps or fps
+            if features.model in BACKBONES or re.fullmatch(HUB_NAME, features.model):
+                backbone = backbone or features.model
         if (objects := pinned.get("objects")) and re.fullmatch(HUB_NAME, objects.model):
-            settings = replace(settings, detector=settings.detector or objects.model)
-        self.settings = settings
-        if settings.backbone in INCEPTIONS:
+            detector = detector or objects.model
+        self.settings = settings = replace(settings, backbone=backbone, detector=detector)
+        if kind_of(backbone).reads_every_frame:
             self._features = FeatureStage(settings, min(rate or fps, READ_RATE), fps)
         else:
             self._features = FeatureStage(settings, rate)
-        self.make_object_stage = partial(
-            ObjectStage, graph=graph, every_frame=every_frame, threshold=threshold
+        self.make_object_stage: Callable[[Settings], ObjectStage] = partial(
+            ObjectStage, graph=graph, **detecting
         )
-        self._objects = self.make_object_stage(settings)
+        self._objects = ObjectStage(settings, graph, **detecting)
+
+    @classmethod
+    def of(cls, checkpoint: Checkpoint, settings: Settings, graph: KnowledgeGraph, **detecting: Any) -> Self:
+        if detection := checkpoint.detection:
+            detecting |= {
+                "schedule": Schedule(**detection["schedule"]),
+                "thresholds": detection["thresholds"],
+            }
+        return cls(settings, graph, checkpoint.recipes, **detecting)
 
     @property
     def _video_recipe(self) -> Recipe | None:
@@ -72,32 +88,26 @@ class Sources:
 
     def features(self, path: Path, until: float | None = None) -> Features:
         """Of a video, up to ``until``."""
-        return self.feature_stage(path)(self.settings.cache.video(path), until)
+        return self.feature_stage(path)(self.settings.video(path), until)
 
     def detections(self, path: Path, until: float | None = None) -> Detections:
-        return self.object_stage(path)(self.settings.cache.video(path), until)
+        return self.object_stage(path)(self.settings.video(path), until)
 
     def feature_stage(self, source: Path | str) -> FeatureStage:
         """The stage, once it is sure to give the pinned recipe. ``source`` is what a refusal names."""
-        pinned = self._video_recipe
-        if pinned and pinned.model == FOREIGN:
-            public = f", or --backbone {TWO_STREAM} if those were the public I3D files" * may_be_public(
-                pinned
-            )
-            raise ModelError(
-                f"{source}: {self._needed_by} {pinned}, which kgaa cannot make from video; "
-                f"give its .npy file{public}"
-            )
-        if pinned and pinned.model != (self.settings.backbone or pinned.model):  # known without a download
-            raise self._refusal(source, "features", pinned, str(self.settings.backbone), "--backbone")
-        recipe = self._features.recipe
-        if pinned and not pinned.weights:
-            if self._features.backbone.digests[0] != pretrained()[RGB]["sha256"]:
+        if (pinned := self._video_recipe) is None:
+            self.recipes["features"] = self._features.recipe
+            return self._features
+        self._check_backbone(source, pinned)
+        backbone, recipe = self._features.backbone, self._features.recipe
+        if isinstance(backbone, Inception) and not pinned.weights:
+            if not backbone.is_published:
                 log.warning("These are not pytorch-i3d's weights, so the features are not the public ones.")
             pinned = self.recipes[FROM_VIDEO] = replace(pinned, weights=recipe.weights)
-        if pinned and pinned.model in INCEPTIONS:
+        if backbone.reads_every_frame:
             recipe = replace(recipe, rate=pinned.rate)  # a row is the same however many lie around it
-        self._pin(source, "features", recipe, "--backbone and --weights", pinned)
+        if replace(recipe, model=pinned.model) != pinned:  # a model may be named by its folder
+            raise self._refusal(source, "features", pinned, str(recipe), "--backbone and --weights")
         return self._features
 
     def object_stage(self, source: Path | str) -> ObjectStage:
@@ -105,48 +115,44 @@ class Sources:
         if pinned and self.settings.detector is None and not re.fullmatch(HUB_NAME, pinned.model):
             raise ModelError(f"{source}: {self._needed_by} objects from {pinned}; give it with --detector")
         # The prompt follows the graph, which may be edited, and a detector's folder may be renamed.
-        recipe = replace(self._objects.recipe, prompt=())
-        self._pin(
-            source, "objects", pinned if pinned and pinned.weights == recipe.weights else recipe, "--detector"
-        )
+        if not (pinned and self._objects.has_weights(pinned.weights)):
+            self._pin(source, "objects", replace(self._objects.recipe, prompt=()), "--detector")
         return self._objects
 
     def feature_file(self, path: Path, fps: float | None = None, frames: int | None = None) -> Features:
         """A whole file's rows, left on disk. A foreign file has one for each of the labels' ``frames``."""
-        table, pinned = mapped_table(path), self.recipes.get("features")
+        table, pinned, backbone = mapped_table(path), self.recipes.get("features"), self.settings.backbone
         recipe = exported_recipe(path, self.settings.cache.digest)
         if recipe is None:
             table, recipe = identify(path, table, pinned, fps, frames, self.settings.cache)
         self._pin(path, "features", recipe, "the features")
-        if self._declares and recipe.model == FOREIGN and self.settings.backbone in INCEPTIONS:
-            self.recipes[FROM_VIDEO] = public_recipe(self.settings.backbone, recipe, path)
+        if self._declares and recipe.model == FOREIGN and backbone and public_width(backbone):
+            self.recipes[FROM_VIDEO] = public_recipe(backbone, recipe, path)
         if FROM_VIDEO in self.recipes:
-            table = table[: WIDTHS[self.recipes[FROM_VIDEO].model]]
+            table = table[: public_width(self.recipes[FROM_VIDEO].model)]
         times = np.arange(1, table.shape[1] + 1) / (recipe.rate or 1)
         return Features(table.T, times, np.zeros((len(times), 0), np.float32), (), recipe)
 
-    def _pin(
-        self, source: Path | str, stage: str, recipe: Recipe, remedy: str, pinned: Recipe | None = None
-    ) -> None:
-        if (pinned := pinned or self.recipes.setdefault(stage, recipe)) != recipe:
+    def _check_backbone(self, source: Path | str, pinned: Recipe) -> None:
+        """Refuse what is known to be wrong without a download."""
+        needs, named = f"{source}: {self._needed_by}", self.settings.backbone
+        if pinned.model == FOREIGN:
+            public = f", or --backbone {TWO_STREAM} if those were the public I3D files" * may_be_public(
+                pinned
+            )
+            raise ModelError(
+                f"{needs} {pinned}, which kgaa cannot make from video; give its .npy file{public}"
+            )
+        if named is None and pinned.model not in BACKBONES:
+            raise ModelError(f"{needs} features from {pinned}; give its folder with --backbone")
+        if named and named != pinned.model and {named, pinned.model} <= BACKBONES.keys():
+            raise self._refusal(source, "features", pinned, named, "--backbone")
+
+    def _pin(self, source: Path | str, stage: str, recipe: Recipe, remedy: str) -> None:
+        if (pinned := self.recipes.setdefault(stage, recipe)) != recipe:
             raise self._refusal(source, stage, pinned, str(recipe), remedy)
 
     def _refusal(self, source: Path | str, stage: str, pinned: Recipe, found: str, remedy: str) -> ModelError:
         return ModelError(
             f"{source}: {self._needed_by} {stage} from {pinned}, not from {found}; change {remedy}"
         )
-
-
-def rows_until(features: Features, until: float, path: Path) -> Features:
-    """The rows of a feature file that end by ``until``."""
-    count = int(np.searchsorted(features.times, until + 1e-6))
-    if not count:
-        raise OptionError(f"{path}: its first row ends at {features.times[0]:g} s; observe more than that")
-    finite(features.values[:count], path)
-    return features.first(count)
-
-
-def finite(values: Array, path: Path) -> Array:
-    if not np.isfinite(values).all():
-        raise DataError(f"{path}: the features hold NaN or infinity; make them again")
-    return values

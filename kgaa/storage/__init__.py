@@ -1,1 +1,1 @@
-"""Everything that touches a file: videos, the cache, downloads and checkpoints."""
+"""What kgaa keeps on disk: the cache, downloads, checkpoints and feature files."""

@@ -7,7 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from kgaa.errors import VideoError, cause
 from kgaa.storage.files import file_digest, key_of, signature, unless_read_only, write_json
 from kgaa.types import Video
 
@@ -27,35 +26,7 @@ class Cache:
 
     def digest(self, path: Path) -> str:
         """A file's SHA-256. The file is read only if it has changed."""
-        return str(self._facts("hashes", path, lambda: {"digest": file_digest(path)})["digest"])
-
-    def video(self, path: Path) -> Video:
-        """A video's hash and length. The file is read only if it has changed."""
-
-        def examine() -> dict[str, Any]:
-            from kgaa.storage.video.index import index_of
-
-            index = index_of(path)
-            learnt = {"duration": index.duration, "damage": index.damage, "treatment": index.treatment}
-            return {"digest": file_digest(path)[:32], **learnt}
-
-        if not path.is_file():
-            what = "this is not a file" if path.exists() else "there is no such file"
-            raise VideoError(f"{path}: {what}; check the path")
-        try:
-            facts = self._facts("videos", path, examine)
-        except OSError as error:
-            raise VideoError(
-                f"{path}: cannot read the file ({cause(error)}); check its permissions"
-            ) from error
-        return Video(
-            path,
-            facts["digest"],
-            facts["duration"],
-            facts["damage"],
-            tuple(facts["signature"]),
-            facts["treatment"],
-        )
+        return str(self.facts("hashes", path, lambda: {"digest": file_digest(path)})["digest"])
 
     def mark_seen(self, video: Video) -> None:
         """Note that ``extract-features`` has done this video, for ``detect-objects`` without a path."""
@@ -76,7 +47,8 @@ class Cache:
     def _entry(self, kind: str, path: Path) -> Path:
         return self.root / "index" / kind / f"{key_of(str(path.resolve()))}.json"
 
-    def _facts(self, kind: str, path: Path, examine: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    def facts(self, kind: str, path: Path, examine: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+        """What ``examine`` learns of a file. It is called only if the file has changed."""
         entry, now = self._entry(kind, path), list(signature(path))
         facts = _read_note(entry)
         whole = facts.pop("checksum", None) == key_of(facts)

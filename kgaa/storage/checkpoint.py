@@ -2,9 +2,9 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from safetensors import numpy as safetensors
@@ -12,21 +12,35 @@ from safetensors import numpy as safetensors
 from kgaa.errors import ModelError, cause
 from kgaa.knowledge.graph import KnowledgeGraph
 from kgaa.storage.files import key_of, write_json, writing
+from kgaa.storage.migrations import upgraded_checkpoint
+from kgaa.storage.recipes import recipe_from
 from kgaa.types import Array, Recipe
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+
+T = TypeVar("T")
+
+_SETTINGS = "recogniser", "detection", "observer", "tracker", "dimensions", "decoding"
 
 
 @dataclass(frozen=True, eq=False)
 class Checkpoint:
+    """It holds every setting that shapes a forecast, so that a change of a default changes no saved model."""
+
     tensors: dict[str, dict[str, Array]]
-    """By part: ``network``, ``decoder`` and, for a model that reads features, ``recogniser``."""
-    decoding: dict[str, float]
+    """By part: ``network``, ``decoder`` and, if that was learnt, ``recogniser``."""
+    recogniser: dict[str, Any] | None
+    """How rows become evidence. None if the model reads no rows."""
+    detection: dict[str, Any] | None
+    """The schedule, the thresholds, and how boxes become evidence. None if it looks for no objects."""
+    observer: dict[str, Any]
+    tracker: dict[str, Any]
     dimensions: dict[str, Any]
+    decoding: dict[str, Any]
     labels: tuple[str, ...]
     graph: KnowledgeGraph
     input: str
-    """What the encoder was trained on: ``features``, ``labels``, ``noisy-labels`` or ``sightings``."""
+    """The ``--input`` that it was trained with."""
     recipes: dict[str, Recipe]
     """The recipes of ``features`` and ``objects``, if the model needs them to be just so.
 
@@ -35,14 +49,6 @@ class Checkpoint:
     about: str
     training: dict[str, Any]
 
-    @property
-    def reads_pictures(self) -> bool:
-        return self.input in ("features", "sightings")
-
-    @property
-    def reads_objects(self) -> bool:
-        return self.input == "sightings" or "objects" in self.recipes
-
     def description(self) -> dict[str, Any]:
         """What ``model.json`` holds."""
         return {
@@ -50,8 +56,7 @@ class Checkpoint:
             "about": self.about,
             "input": self.input,
             "recipes": {stage: asdict(recipe) for stage, recipe in self.recipes.items()},
-            "decoding": self.decoding,
-            "dimensions": self.dimensions,
+            **{part: getattr(self, part) for part in _SETTINGS},
             "training": self.training,
             "labels": list(self.labels),
             "graph": self.graph.to_list(),
@@ -63,6 +68,13 @@ class Checkpoint:
 
     def digest(self) -> str:
         return key_of(self.description(), hashlib.sha256(self.weights()).hexdigest())
+
+
+def pinned(settings: type[T], stored: dict[str, Any]) -> T:
+    """A dataclass from a checkpoint's values alone: today's default never fills in for a missing one."""
+    if missing := {field.name for field in fields(settings)} - stored.keys():  # type: ignore[arg-type]
+        raise KeyError(f"{min(missing)} is missing")
+    return settings(**stored)
 
 
 def to_safetensors(parts: dict[str, dict[str, Array]]) -> bytes:
@@ -96,17 +108,20 @@ def load_checkpoint(folder: Path) -> Checkpoint:
         raise ModelError(f"{folder}: there is no model.json here; give a folder that `kgaa train` wrote")
     try:
         stored = json.loads((folder / "model.json").read_bytes())
-        if stored["format"] != FORMAT_VERSION:
+        if stored["format"] not in (1, FORMAT_VERSION):
             raise ModelError(f"{folder}: the model has format {stored['format']}; upgrade kgaa to read it")
         weights = (folder / "model.safetensors").read_bytes()
         if hashlib.sha256(weights).hexdigest() != stored["sha256"]:
             raise ModelError(f"{folder}: model.safetensors does not match model.json; copy the model again")
+        tensors = from_safetensors(weights)
+        if stored["format"] == 1:
+            stored, tensors = upgraded_checkpoint(stored, tensors)
         return Checkpoint(
-            tensors=from_safetensors(weights),
-            recipes={stage: Recipe.from_dict(recipe) for stage, recipe in stored["recipes"].items()},
+            tensors=tensors,
+            recipes={stage: recipe_from(recipe) for stage, recipe in stored["recipes"].items()},
             labels=tuple(stored["labels"]),
             graph=KnowledgeGraph.from_list(stored["graph"]),
-            **{key: stored[key] for key in ("dimensions", "decoding", "input", "about", "training")},
+            **{key: stored[key] for key in (*_SETTINGS, "input", "about", "training")},
         )
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise ModelError(f"{folder}: the model is damaged ({cause(error)}); copy it again") from error

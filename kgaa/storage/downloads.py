@@ -6,17 +6,20 @@ import os
 import re
 import zipfile
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from http.client import HTTPException
 from pathlib import Path
 from typing import BinaryIO
 from urllib.request import urlopen
 
-from kgaa.errors import DownloadError, KgaaError, cause
+from kgaa.errors import DownloadError, KgaaError, ModelError, cause
 from kgaa.privacy import silence_hub
 from kgaa.storage.cache import Cache
 from kgaa.storage.files import key_of, shipped, writing
+from kgaa.storage.weights import ModelFolder
 from kgaa.types import Progress
+
+HUB_NAME = r"\w[\w.-]*/\w[\w.-]*"
 
 _TIMEOUT_SECONDS = 15
 _SMALL_FILES = ["*.json", "*.txt"]
@@ -64,14 +67,18 @@ def download(
 
 
 def hub_folder(repository: str, store: Cache, needs: str = "*") -> Path:
-    """A Hugging Face model's folder. The network is used only if its weights or ``needs`` are not on disk."""
+    """A Hugging Face model's folder, at the revision in ``pretrained`` if it is listed there.
+
+    The network is used only if its weights or ``needs`` are not on disk.
+    """
     silence_hub()
     from huggingface_hub import snapshot_download
 
+    fetch = partial(snapshot_download, repository, revision=pretrained().get(repository, {}).get("revision"))
+
     def snapshot(offline: bool) -> Path:
         for weights in ("*.safetensors", "pytorch_model*.bin"):
-            patterns = [*_SMALL_FILES, weights]
-            folder = Path(snapshot_download(repository, allow_patterns=patterns, local_files_only=offline))
+            folder = Path(fetch(allow_patterns=[*_SMALL_FILES, weights], local_files_only=offline))
             if any(folder.glob(weights)) and (any(folder.glob(needs)) or not offline):
                 return folder
         raise FileNotFoundError("it holds no weights")
@@ -84,7 +91,8 @@ def hub_folder(repository: str, store: Cache, needs: str = "*") -> Path:
         except Exception as error:  # the hub passes on the errors of whichever HTTP library it uses
             raise DownloadError(f"{repository} cannot be downloaded ({cause(error)})") from error
 
-    for path in folder.iterdir():
+    unloaded = folder.glob("*.bin") if any(folder.glob("*.safetensors")) else ()
+    for path in set(folder.iterdir()).difference(unloaded):
         # The hub stores a large file under the SHA-256 that its publisher gave for it.
         blob = path.readlink().name if path.is_symlink() else ""
         if re.fullmatch("[0-9a-f]{64}", blob) and store.digest(path) != blob:
@@ -92,3 +100,12 @@ def hub_folder(repository: str, store: Cache, needs: str = "*") -> Path:
                 f"{path.resolve()}: it does not match its published hash; delete it and run again"
             )
     return folder
+
+
+def model_folder(name: str, role: str, store: Cache) -> ModelFolder:
+    """The transformers model that the option ``role`` names: a folder, or else a name on Hugging Face."""
+    if (path := Path(name).expanduser()).is_dir():
+        return ModelFolder(path, role, store)
+    if not re.fullmatch(HUB_NAME, name):
+        raise ModelError(f"{name}: this is neither a folder nor a Hugging Face name; check --{role}")
+    return ModelFolder(hub_folder(name, store, needs="*processor_config.json"), role, store)

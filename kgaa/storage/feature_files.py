@@ -9,21 +9,28 @@ import numpy as np
 
 from kgaa.errors import DataError, cause
 from kgaa.storage.files import file_digest, write_json, writing
+from kgaa.storage.recipes import recipe_from, upgraded_recipe
 from kgaa.types import Array, Features, Recipe
+
+FORMAT_VERSION = 2
+"""That of the note beside a file. Format 1 states none."""
 
 
 def export_features(features: Features, path: Path) -> None:
     """Write (D, T). The recipe goes in a hidden folder beside it, where other tools do not trip on it."""
     with writing(path) as file:
         np.save(file, np.ascontiguousarray(features.values.T))
-    write_json(_note_of(path), {"sha256": file_digest(path), "recipe": asdict(features.recipe)})
+    note = {"format": FORMAT_VERSION, "sha256": file_digest(path), "recipe": asdict(features.recipe)}
+    write_json(_note_of(path), note)
 
 
 def exported_recipe(path: Path, digest: Callable[[Path], str]) -> Recipe | None:
     """The recipe of a file that kgaa exported and that nothing has overwritten since."""
     try:
         note = json.loads(_note_of(path).read_bytes())
-        return Recipe.from_dict(note["recipe"]) if note["sha256"] == digest(path) else None
+        if note["sha256"] != digest(path):
+            return None
+        return recipe_from(note["recipe"] if "format" in note else upgraded_recipe(note["recipe"]))
     except FileNotFoundError:
         return None
     except (ValueError, KeyError, TypeError) as error:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from kgaa.errors import check_range
 from kgaa.storage.cache import Cache
 from kgaa.storage.files import TEMPORARY_SUFFIX
 from kgaa.storage.hdf5 import read_arrays
@@ -76,6 +77,7 @@ def prune(
     cache: Cache, *, older_than_days: float | None, everything: bool, dry_run: bool
 ) -> list[CacheUsage]:
     """Remove what can no longer be used, and whatever else is asked for. Returns what was removed."""
+    check_range("older-than", older_than_days, least=0)
     notes, orphans = _of_vanished_files(cache)
 
     def goes(stage: str, path: Path) -> bool:

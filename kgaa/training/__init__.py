@@ -1,1 +1,1 @@
-"""Data sets, training and evaluation."""
+"""From a data set to a checkpoint: examples, losses, the loop and calibration."""

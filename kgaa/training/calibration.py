@@ -2,18 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from kgaa.models.decoding import Decoder, logit
-from kgaa.pipeline.observation import overlaps
-from kgaa.pipeline.predictor import Predictor
+from kgaa.models.decoding import Decoder, DecoderSettings, logit
+from kgaa.models.evidence import overlaps
+from kgaa.models.model import Model
+from kgaa.training.augment.timelines import Variations
 from kgaa.training.examples import Example
-from kgaa.training.variation import Variations
+from kgaa.training.inputs import Input
 from kgaa.types import Array
 
-BALANCE = 1.0
-_FALLBACKS = (0.8, 0.5, 0.0)
+_BALANCES = (1.0, 0.8, 0.5, 0.0)
 _LEAD = 0.03
 """The frame accuracy by which the forecast must beat repeating the last action, or the balance is lowered."""
 _FEW_VIDEOS = 200
@@ -25,54 +26,47 @@ _PRIOR_PEOPLE = 12.0
 
 def decoder_of(variations: Variations, varied: bool, rng: np.random.Generator) -> Decoder:
     """What the training timelines show: as they are, and if asked also ``varied`` as in training."""
-    courses = list(map(variations.original, range(variations.videos[-1] + 1)))
-    courses += [variations.timed(variations.order(rng), rng) for _ in range(_ORDERS * varied)]
+    sequences = list(map(variations.original, range(variations.videos[-1] + 1)))
+    sequences += [variations.timed(variations.order(rng), rng) for _ in range(_ORDERS * varied)]
     follows = variations.follows[:-1, :-1].copy()
     later, videos, seconds = np.zeros(follows.shape), np.zeros(len(follows)), np.zeros((len(follows), _PARTS))
-    for _, classes, bounds in courses:
+    for _, classes, bounds in sequences:
         first, second = np.triu_indices(len(classes), 1)
         follows[classes[:-1], classes[1:]] = True
         later[classes[first], classes[second]] += 1
         videos[classes] += 1
         shares = overlaps(np.linspace(0, bounds[-1], _PARTS + 1), bounds[:-1], bounds[1:])
-        np.add.at(seconds, classes, shares.T * bounds[-1] / _PARTS / len(courses))
+        np.add.at(seconds, classes, shares.T * bounds[-1] / _PARTS / len(sequences))
     usual = np.pad(seconds.T.cumsum(axis=0), ((1, 0), (0, 0)))
-    shares, lengths = later / videos.clip(1)[:, None], usual[-1] * len(courses) / videos.clip(1)
-    return Decoder(
-        follows,
-        shares.astype(np.float32),
-        usual.astype(np.float32),
-        BALANCE,
-        lengths=lengths.astype(np.float32),
-    )
+    shares, lengths = later / videos.clip(1)[:, None], usual[-1] * len(sequences) / videos.clip(1)
+    shares, usual, lengths = (table.astype(np.float32) for table in (shares, usual, lengths))
+    return Decoder(follows, shares, usual, lengths, DecoderSettings())
 
 
-def rarity_for(videos: int, kind: str) -> dict[str, float]:
+def rarity_for(videos: int, kind: Input) -> dict[str, Any]:
     """The decoder's settings that follow from the number of training videos and the kind of input.
 
     Only many videos and exact labels make a rare action's probabilities good enough to lean on fully.
     """
     if videos < _FEW_VIDEOS:
         return {"floor": 0.15, "plain": 0.0}
-    return {"floor": 0.01, "own": 0.003, "far": 0.01, "peaks": 0.5} if kind == "labels" else {}
+    return {"floor": 0.01, "own": 0.003, "far": 0.01, "peaks": 0.5} if not kind.mistaken else {}
 
 
-def calibrate(predictor: Predictor, examples: Sequence[Example], people: float) -> dict[str, float]:
-    """The decoder's settings. ``examples`` are from ``people`` whom the predictor was not trained on."""
-    size = predictor.network.size
-    repeated = (
-        np.mean([_repeating(example, size.classes) for example in examples]) if size.dense_width else -1.0
-    )
-    for balance in (BALANCE, *_FALLBACKS):
-        predictor.decoder = replace(predictor.decoder, balance=balance)
-        outcomes = [_outcomes(predictor, example) for example in examples]
+def calibrate(model: Model, examples: Sequence[Example], people: float) -> dict[str, float]:
+    """The decoder's settings. ``examples`` are from ``people`` whom the model was not trained on."""
+    dense = model.network.architecture.dense is not None
+    repeated = np.mean([_repeating(model, example) for example in examples]) if dense else -1.0
+    for balance in _BALANCES:
+        model.decoder = replace(model.decoder, settings=replace(model.decoder.settings, balance=balance))
+        outcomes = [_outcomes(model, example) for example in examples]
         if np.mean([np.average(right, weights=time) for _, right, time in outcomes]) > min(
             repeated + _LEAD, 0.9
         ):
             break
     confidence, right, seconds = (np.concatenate(column) for column in zip(*outcomes, strict=True))
     slope, offset = _platt(confidence, right, seconds * len(examples) / seconds.sum())
-    trust = people / (people + _PRIOR_PEOPLE) if size.dense_width else 1
+    trust = people / (people + _PRIOR_PEOPLE) if dense else 1
     return {
         "balance": balance,
         "slope": round(1 + trust * (slope - 1), 4),
@@ -82,30 +76,33 @@ def calibrate(predictor: Predictor, examples: Sequence[Example], people: float) 
 
 def _end(example: Example) -> float:
     """Forecasts are judged up to half of the activity ahead."""
-    return min(example.observation.times[-1] + example.length / 2, example.length)
+    return min(example.observation.now + example.length / 2, example.length)
 
 
 def _true_share(example: Example, actions: Array, edges: Array) -> Array:
-    _, classes, bounds = example.course
+    _, classes, bounds = example.sequence
     return (overlaps(edges, bounds[:-1], bounds[1:]) * (actions[:, None] == classes)).sum(axis=1)
 
 
-def _repeating(example: Example, classes: int) -> float:
-    last = example.observation.values[-1:, :classes].argmax(axis=1)
-    return float(_true_share(example, last, np.array([example.observation.times[-1], _end(example)]))[0])
+def _repeating(model: Model, example: Example) -> float:
+    """The frame accuracy of repeating the step under way."""
+    if (action := model.tracker.under_way(example.observation)) is None:
+        return 0.0
+    edges = np.array([example.observation.now, _end(example)])
+    return float(_true_share(example, np.array([model.labels.index(action)]), edges)[0])
 
 
-def _outcomes(predictor: Predictor, example: Example) -> tuple[Array, Array, Array]:
+def _outcomes(model: Model, example: Example) -> tuple[Array, Array, Array]:
     """Each step's confidence, the share of it that was right, and its seconds."""
-    steps = predictor.future(example.observation, example.length).steps(_end(example))
+    steps = model.future(example.observation, example.length).steps(_end(example))
     edges = np.array([steps[0].start, *(step.end for step in steps)])
-    actions = np.array([predictor.checkpoint.labels.index(step.action) for step in steps])
+    actions = np.array([model.labels.index(step.action) for step in steps])
     confidence = np.array([step.confidence for step in steps])
     return confidence, _true_share(example, actions, edges), np.diff(edges)
 
 
 def _platt(confidence: Array, right: Array, weights: Array) -> tuple[float, float]:
-    """Logistic regression of being right on the confidence's logit, held gently to the identity."""
+    """Platt scaling: logistic regression of being right on the confidence's logit, held near identity."""
     inputs, identity = np.stack([logit(confidence), np.ones(len(right))], axis=1), np.array([1.0, 0.0])
     fitted = identity.copy()
     for _ in range(200):  # Newton's method with a bound on the curvature, which cannot overshoot

@@ -14,7 +14,7 @@ from safetensors import SafetensorError
 
 from kgaa.errors import ModelError
 from kgaa.models.graph_search import GraphTensors
-from kgaa.models.kg_futr import KgFutr
+from kgaa.models.network import Network
 from kgaa.storage.checkpoint import from_safetensors, to_safetensors
 from kgaa.storage.files import writing
 from kgaa.training.examples import Example, ExampleMaker
@@ -38,7 +38,7 @@ class Trainer:
 
     def __init__(
         self,
-        model: KgFutr,
+        model: Network,
         graph: GraphTensors,
         preset: Preset,
         seed: int,
@@ -74,7 +74,7 @@ class Trainer:
         if not self.record["best_epoch"]:
             raise ModelError("training gave only NaN losses; check the data set's times and --fps")
 
-    def refit(self, maker: ExampleMaker) -> KgFutr:
+    def refit(self, maker: ExampleMaker) -> Network:
         """Go on from the best epoch with all the videos, since some action may be only in the held-out."""
         if self.record["epochs_done"] == self._preset.epochs:
             self.model.load_state_dict(self.best.state_dict())

@@ -4,29 +4,27 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
+from kgaa.datasets.annotated import annotation_files
+from kgaa.datasets.dataset import Timeline, labels_of
+from kgaa.datasets.layouts import open_dataset
 from kgaa.errors import DataError
 from kgaa.knowledge.drafting import draft, unlinked
 from kgaa.knowledge.files import GraphSource, load_graph
 from kgaa.knowledge.graph import KnowledgeGraph
 from kgaa.knowledge.names import is_background
 from kgaa.knowledge.parsing import MAX_NODES
-from kgaa.pipeline.settings import StrPath, settings_from
-from kgaa.training.data.annotated import annotation_files
-from kgaa.training.data.dataset import Timeline, labels_of
-from kgaa.training.data.layouts import open_dataset
+from kgaa.settings import Settings
+from kgaa.types import StrPath
 
 log = logging.getLogger("kgaa")
 
 MAX_ACTIONS = 1000
 
 
-def draft_graph(
-    dataset: StrPath, *, fps: float | None = None, cache: StrPath | None = None
-) -> KnowledgeGraph:
-    """A first graph for a data set's actions: the one that training uses when it is given none."""
+def draft_graph(dataset: StrPath, fps: float | None, settings: Settings) -> KnowledgeGraph:
     if fps is None and not annotation_files(Path(dataset)):
         fps = 15.0  # in files with a label for each frame, any rate gives the same labels
-    data = open_dataset(Path(dataset), fps, settings_from(cache=cache).cache)
+    data = open_dataset(Path(dataset), fps, settings.cache)
     timelines = data.timelines or [t for split in data.splits.values() for t in split.train]
     return graph_for(timelines, None, simulated=False)
 

@@ -7,8 +7,9 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from kgaa.knowledge.graph import KINDS
+from kgaa.models.batch import Batch, padded
 from kgaa.models.graph_search import GraphTensors
-from kgaa.models.kg_futr import QUANTILES, Batch, KgFutr, padded
+from kgaa.models.network import QUANTILES, DenseNetwork, Network
 from kgaa.training.examples import Example
 from kgaa.training.presets import Preset
 
@@ -21,10 +22,10 @@ _MISS_COST = 3.0
 
 
 def losses(
-    model: KgFutr, examples: Sequence[Example], graph: GraphTensors, preset: Preset
+    model: Network, examples: Sequence[Example], graph: GraphTensors, preset: Preset
 ) -> dict[str, Tensor]:
     """Each weighted loss on a batch, by name. Training minimises their sum."""
-    device, size = str(graph.kinds.device), model.size
+    device, classes = str(graph.kinds.device), model.architecture.futr.classes
     observed, actions, shares, future, used = (
         padded([getattr(example, name) for example in examples]).to(device)
         for name in ("observed", "actions", "shares", "future", "used")
@@ -32,12 +33,12 @@ def losses(
     length = torch.tensor([example.length for example in examples], device=device)
 
     batch = Batch.of([example.observation for example in examples], device)
-    if model.training and size.knowledge and size.dense_width:
-        batch, graph = _leaning_on_the_graph(batch, graph, size.classes)
-    context = model.search(batch, graph) if size.knowledge else None
+    if model.training and model.architecture.search and isinstance(model, DenseNetwork):
+        batch, graph = _leaning_on_the_graph(batch, graph, classes)
+    context = model.search(batch, graph)
     prediction = model(batch, context)
 
-    steps = actions != model.futr.none
+    steps = actions != classes  # the class after the last is NONE
     asked = (~steps).cumsum(1) <= 1  # the steps, and the first NONE
     misses = (length - batch.now).log()[:, None] - model.log_remaining(batch, context, prediction)
     terms = {
@@ -45,9 +46,9 @@ def losses(
         "durations": (prediction.shares(steps) - shares).square().sum(1).mean(),
         "remaining": 2 * (misses * (misses.new_tensor(QUANTILES) - (misses < 0).float())).mean(),
     }
-    if size.encoder_layers:
+    if model.has_encoder:
         terms["observed"] = -(observed * prediction.observed.log_softmax(2)).sum() / observed.sum()
-    if size.dense_width:
+    if isinstance(model, DenseNetwork):
         logits = model.dense(batch, context, prediction, graph, length)
         terms["dense"] = -_DENSE * (future.mT * logits.log_softmax(1)).sum(1).mean()
     if context is not None:

@@ -3,12 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from kgaa.errors import OptionError
+from kgaa.errors import OptionError, check_range
 from kgaa.knowledge.files import GraphSource
-from kgaa.pipeline.settings import Options, Settings, check_range, settings_from
+from kgaa.training.inputs import INPUTS
 from kgaa.training.presets import PRESETS
-
-INPUTS = ("features", "labels", "noisy-labels", "sightings")
 
 
 @dataclass(frozen=True)
@@ -38,8 +36,6 @@ class Plan:
             raise OptionError("--no-knowledge uses no graph; leave out that option, or the graph")
 
 
-def plan_and_settings(options: dict[str, Any]) -> tuple[Plan, Settings]:
-    shared = {name: value for name, value in options.items() if name in Options.__annotations__}
-    return Plan(**{k: v for k, v in options.items() if k not in shared and v is not None}), settings_from(
-        **shared
-    )
+def plan_from(options: dict[str, Any]) -> Plan:
+    """None means the default."""
+    return Plan(**{name: value for name, value in options.items() if value is not None})

@@ -1,0 +1,1 @@
+"""What users do with a model: forecast, explain, suggest and watch."""

@@ -1,0 +1,1 @@
+"""The published video networks, as torch modules. They are apart so that a warm run imports no torch."""

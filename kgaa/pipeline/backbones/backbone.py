@@ -1,0 +1,43 @@
+"""What the feature stage asks of a backbone."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, ClassVar, Protocol
+
+from kgaa.pipeline.backbones.windows import Windows
+from kgaa.settings import Settings
+from kgaa.types import Array
+
+if TYPE_CHECKING:
+    from torch import nn
+
+TextEncoder = Callable[[Sequence[str]], Array]
+
+
+class Backbone(Protocol):
+    """Import torch only inside ``module`` and ``text_encoder``, so that a warm run does without it."""
+
+    reads_every_frame: ClassVar[bool] = False
+    """Whether it reads a video at a frame rate, so that ``windows`` needs ``fps``."""
+    quantisable: ClassVar[bool] = False
+    """Whether it reads RGB bytes with 3-D convolutions, which may be in int8."""
+
+    name: str
+    """As recipes record it."""
+    weights: str
+    """A hash of all the files that it loads."""
+
+    def __init__(self, name: str, settings: Settings) -> None:
+        """Fetch the weights, or find those in ``settings.weights``."""
+
+    def windows(self, rate: float | None, fps: float | None) -> Windows:
+        """Its frames, at ``rate`` rows a second or else at its own default."""
+
+    def module(self) -> tuple["nn.Module", list[str]]:
+        """The plain torch network, and its classes' names, if it has any.
+
+        It takes a batch of windows to (B, D) features, and then (B, classes) probabilities if it has classes.
+        """
+
+    def text_encoder(self) -> TextEncoder | None:
+        """From phrases to (phrases, D) vectors in the space of its rows, if it can do that."""
+        return None

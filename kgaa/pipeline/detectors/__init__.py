@@ -1,0 +1,1 @@
+"""The networks that ``--detector`` names: from a frame to its boxes."""

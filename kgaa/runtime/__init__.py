@@ -1,0 +1,1 @@
+"""Running a pretrained network fast: conversion, precision and devices."""
