@@ -1,8 +1,6 @@
 """The parts of speed.py that check what the speed costs: objects kept, and agreement with fp32."""
 
-import os
 from functools import partial
-from unittest.mock import patch
 
 from workbench import DETR, Workbench, frames_of, heading, row
 
@@ -41,15 +39,11 @@ def agreement(bench: Workbench, rgb: str | None) -> None:
 
     bench.forget()
     heading("Backbone", "Rows", "Median cosine", "Lowest")
-    with patch.dict(os.environ, KGAA_WEIGHTS=""):
-        for backbone, weights in {
-            "i3d-r50-imagenet": None,
-            **({"i3d-inception": rgb} if rgb else {}),
-        }.items():
-            extract = partial(kgaa.extract_features, rate=0.6, backbone=backbone, weights=weights)
-            fast, exact = (
-                np.concatenate([extract(clip, precision=precision).values for clip in bench.clips])
-                for precision in ("auto", "fp32")
-            )
-            cosines = (fast * exact).sum(1) / np.linalg.norm(fast, axis=1) / np.linalg.norm(exact, axis=1)
-            row(backbone, len(cosines), f"{np.median(cosines):.4f}", f"{cosines.min():.4f}")
+    for backbone, weights in {"i3d-r50-imagenet": None, **({"i3d-inception": rgb} if rgb else {})}.items():
+        extract = partial(kgaa.extract_features, rate=0.6, backbone=backbone, weights=weights)
+        fast, exact = (
+            np.concatenate([extract(clip, precision=precision).values for clip in bench.clips])
+            for precision in ("auto", "fp32")
+        )
+        cosines = (fast * exact).sum(1) / np.linalg.norm(fast, axis=1) / np.linalg.norm(exact, axis=1)
+        row(backbone, len(cosines), f"{np.median(cosines):.4f}", f"{cosines.min():.4f}")

@@ -6,6 +6,7 @@ The folder CLIPS holds five-second MP4 clips, 24 or more. Needs ffmpeg and the d
 docs/performance.md has the method and the figures.
 """
 
+import os
 import statistics
 import tempfile
 from collections.abc import Sequence
@@ -55,16 +56,24 @@ def progress(task, done, total):
         done < 4 or sys.exit()
 kgaa.train({dataset!r}, {out!r}, fps=3, split=1, preset="paper", progress=progress)
 """
+_LOWEST_COSINE = """
+import numpy as np
+unit = lambda rows: rows / np.linalg.norm(rows, axis=1, keepdims=True)
+pairs = ((each.value.values, np.load(f"{{each.path}}.npy")) for each in {outcomes})
+print(min((unit(ours) * unit(stock)).sum(1).min() for ours, stock in pairs))
+"""
+IMAGE_MODELS = {"dinov2": "facebook/dinov2-small", "siglip2": "google/siglip2-base-patch16-224"}
 _RATIO = "Work", "Stock", "Command", "API", "Stock / command"
 
 
-def compare(name: str, stock: float, command: Run, call: Run) -> None:
+def compare(name: str, stock: float, command: Run, call: Run, *more: str) -> None:
     row(
         name,
         f"{stock:.1f} s",
         f"{command.seconds:.2f} s",
         f"{call.seconds:.2f} s",
         f"{stock / command.seconds:.1f}x",
+        *more,
     )
 
 
@@ -87,6 +96,25 @@ def features(bench: Workbench) -> None:
         if bench.has_bf16:
             half = bench.command("extract-features", *videos, "--precision", "bf16").seconds
             row("The same in bf16", "", f"{half:.2f} s", "", f"{stock / half:.1f}x")
+
+
+def frames(bench: Workbench) -> None:
+    """Real weights on both sides. The cosine is the lowest between any row of kgaa's and the stock one."""
+    heading(*_RATIO, "Cosine")
+    for backbone, repository in IMAGE_MODELS.items():
+        bench.command("extract-features", bench.clips[0], "--backbone", backbone)
+        for name, videos in {
+            "one 5 s clip": bench.copies(bench.clips, 1),
+            "2 minutes of 360p": [bench.video(120)],
+            "1 minute of 1080p": [bench.video(60, 1080)],
+            "25 five-second clips": bench.copies(bench.clips, 25),
+        }.items():
+            stock = bench.stock("frames", repository, *videos).seconds
+            command = bench.command("extract-features", *videos, "--backbone", backbone)
+            asking = f"kgaa.extract_all({list(map(str, videos))}, backbone={backbone!r})"
+            call = bench.call(f"list({asking})")
+            cosine = float(bench.call(_LOWEST_COSINE.format(outcomes=asking).strip(), cached=True).output)
+            compare(f"`{backbone}`, {name}", stock, command, call, f"{cosine:.4f}")
 
 
 def inception(bench: Workbench, weights: Path) -> None:
@@ -209,6 +237,7 @@ def main(
         bench = Workbench(sorted(clips.glob("*.mp4")), folder, device)
         parts = {
             "features": partial(features, bench),
+            "frames": partial(frames, bench),
             "dino": partial(detection, bench, bench.dino, "Grounding DINO", sampled=device == "cpu"),
             "detr": partial(detection, bench, DETR, "DETR", sampled=device == "cpu"),
             "start-up": partial(start_up, bench),
@@ -226,6 +255,8 @@ def main(
         if unknown := set(only) - set(parts):
             raise click.UsageError(f"there is no part {min(unknown)} here; use {', '.join(parts)}")
         for name in only or parts:
+            real_weights = name in ("frames", "agreement")
+            os.environ["KGAA_WEIGHTS"] = "" if real_weights else str(bench.weights)
             parts[name]()
 
 

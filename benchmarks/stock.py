@@ -2,6 +2,7 @@
 
 python benchmarks/stock.py features DEVICE WEIGHTS VIDEO...
 python benchmarks/stock.py inception DEVICE WEIGHTS VIDEO...
+python benchmarks/stock.py frames DEVICE MODEL VIDEO...
 python benchmarks/stock.py objects DEVICE DETECTOR VIDEO...
 
 Features come from the frames that kgaa uses. Inception gives a row for each frame, and objects are sought
@@ -17,6 +18,7 @@ import numpy as np
 import torch
 
 FRAMES, FRAME_RATE, SHORT_SIDE, CROP = 8, 3.75, 256, 224
+FRAMES_A_SECOND, BATCH = 2, 8
 
 
 def opened(path: str) -> tuple[Any, float, float]:
@@ -63,6 +65,28 @@ def inception(device: str, weights: str, videos: list[str]) -> None:
             print(json.dumps({"video": path, "took": time.perf_counter() - start}))
 
 
+def frames(device: str, name: str, videos: list[str]) -> None:
+    """The rows of each video go beside it, to VIDEO.npy."""
+    import transformers
+
+    model = transformers.AutoModel.from_pretrained(name).eval().to(device)
+    processor = transformers.AutoImageProcessor.from_pretrained(name)
+    whole = {"size": {"height": CROP, "width": CROP}, "do_center_crop": False}
+    for path in videos:
+        (reader, fps, duration), rows = opened(path), []
+        ends = np.append(np.arange(1, duration * FRAMES_A_SECOND - 1e-6) / FRAMES_A_SECOND, duration)
+        numbers = ((ends - 0.001) * fps).astype(int)
+        for first in range(0, len(numbers), BATCH):
+            pictures = list(reader.get_batch(numbers[first : first + BATCH]).asnumpy())
+            inputs = processor(images=pictures, return_tensors="pt", **whole).to(device)
+            if hasattr(model, "get_image_features"):
+                rows.append(model.get_image_features(**inputs).pooler_output)
+            else:
+                patches = model(**inputs).last_hidden_state[:, 1:]
+                rows.append(patches.unflatten(1, (4, 4, 4, 4)).mean((2, 4)).flatten(1))
+        np.save(f"{path}.npy", torch.cat(rows).cpu().numpy())
+
+
 def objects(device: str, detector: str, videos: list[str]) -> None:
     import transformers
 
@@ -91,6 +115,6 @@ def objects(device: str, detector: str, videos: list[str]) -> None:
 
 if __name__ == "__main__":
     with torch.no_grad():
-        {"features": features, "inception": inception, "objects": objects}[sys.argv[1]](
+        {"features": features, "inception": inception, "frames": frames, "objects": objects}[sys.argv[1]](
             sys.argv[2], sys.argv[3], sys.argv[4:]
         )

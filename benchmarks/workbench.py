@@ -73,7 +73,7 @@ class Workbench:
             HF_HUB_DISABLE_TELEMETRY="1",
             KGAA_CACHE=str(self.cache),
             KGAA_DEVICE=device,
-            KGAA_WEIGHTS=str(self.weights),
+            KGAA_RUNTIME="openvino" if device == "cpu" else "auto",
             KGAA_BACKBONE="i3d-r50",
             KGAA_DETECTOR=DETR,
         )

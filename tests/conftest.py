@@ -1,4 +1,4 @@
-"""Tests never reach a weight host, except Hugging Face for the stand-ins in test_pretrained.py."""
+"""Tests never reach a weight host, except Hugging Face for the stand-ins and image models in test_pretrained.py."""
 
 import gc
 import os
@@ -96,9 +96,8 @@ def clean_environment(monkeypatch, tmp_path):
     monkeypatch.setenv("KGAA_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("KGAA_WEIGHTS_URL", (tmp_path / "no-mirror").as_uri())
     monkeypatch.setenv("KGAA_DETECTOR", str(tmp_path / "no-detector"))
-    monkeypatch.setenv(
-        "KGAA_RUNTIME", "openvino" if ON_CPU else "auto"
-    )  # a conversion that fails is an error
+    # A conversion that fails is an error.
+    monkeypatch.setenv("KGAA_RUNTIME", "openvino" if ON_CPU else "auto")
 
 
 @pytest.fixture

@@ -102,6 +102,10 @@ def test_what_is_no_image_model_is_refused(cache, clip, shared, tmp_path):
     hf.BertModel(hf.BertConfig(vocab_size=9, **tiny.TOWER)).save_pretrained(tmp_path / "bert")
     with pytest.raises(ModelError, match="bert: cannot load this as a backbone"):
         kgaa.extract_features(clip, backbone=tmp_path / "bert")
+    masking = hf.ViTMAEModel(hf.ViTMAEConfig(**tiny.TOWER, **tiny.PATCHES))
+    tiny.saved(tmp_path / "mae", masking, hf.AutoImageProcessor.from_pretrained(shared / "vit"))
+    with pytest.raises(ModelError, match="its output is random"):
+        kgaa.extract_features(clip, backbone=tmp_path / "mae")
     with pytest.raises(ModelError, match="weights of dinov2 are a folder"):
         kgaa.extract_features(clip, backbone="DINOv2", weights=clip)
 

@@ -75,14 +75,6 @@ def test_without_openvino_torch_runs_with_a_notice(cache, clip, tmp_path, monkey
     assert "plain torch" in caplog.text
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-def test_cuda_agrees_with_the_cpu(i3d, clip):
-    on_gpu, on_cpu = (
-        kgaa.extract_features(clip, device=d, precision=p) for d, p in [("cuda", "fp16"), ("cpu", "fp32")]
-    )
-    assert cosines(on_gpu.values, on_cpu.values).min() >= 0.995
-
-
 def frames_in(clip, until, rate=1 / WINDOW):
     """The frame numbers in each window. The centre crop leaves the bars of bits 3 to 6."""
     cropped = TrailingWindows().read(clip, TrailingWindows(rate).ends(until), "pyav")

@@ -130,9 +130,9 @@ def test_a_failed_conversion_is_told_on_every_run_and_never_becomes_the_verdict(
     ],
 )
 def test_operations_that_openvino_lacks_are_rewritten(tmp_path, function):
-    model = pretrained(function, tmp_path, runtime="openvino")
+    model, level = pretrained(function, tmp_path, runtime="openvino"), logging.root.level
     (ours,), (plain,) = (model.network(X, Target("cpu", "fp32", each)).run(1 - X) for each in (True, False))
-    assert ours == pytest.approx(plain, abs=1e-5)
+    assert ours == pytest.approx(plain, abs=1e-5) and logging.root.level == level
 
 
 @pytest.mark.parametrize("colour", [(0, 0, 0), (0, 0, 255)])

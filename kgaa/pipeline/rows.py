@@ -99,7 +99,7 @@ def rows_of(
     """The rows to use: those of this machine's fastest target, unless the video was begun in another.
 
     Such rows are kept and completed in fp32, except in a precision that has not passed this machine's trial.
-    ``models`` gives the recipe with its network, and then any earlier names of the two that rows may lie under.
+    ``models`` gives the recipe with its network, and then any earlier names that rows may lie under.
     ``choose`` gives the target, holding the trial if that is due.
     """
     recipe, model = next(models)

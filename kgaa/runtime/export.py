@@ -73,12 +73,19 @@ def exported(module: nn.Module, example: Array) -> Any:
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """A failed export prints its whole graph."""
-    level = logging.root.manager.disable
+    """A failed export prints its whole graph.
+
+    OpenVINO also takes the root logger over, and gives it back only if it succeeds. That would silence the
+    notice of its failure, and all of the host program's.
+    """
+    root = logging.root
+    disabled, level, handlers, filters = root.manager.disable, root.level, root.handlers[:], root.filters[:]
     logging.disable(logging.WARNING)
     try:
         with warnings.catch_warnings(), redirect_stderr(io.StringIO()):
             warnings.simplefilter("ignore")
             yield
     finally:
-        logging.disable(level)
+        root.handlers, root.filters = handlers, filters
+        root.setLevel(level)
+        logging.disable(disabled)

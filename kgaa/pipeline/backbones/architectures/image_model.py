@@ -24,9 +24,13 @@ class FrameEncoder(nn.Module):
     def __init__(self, model: Any, processor: Any, grid: int) -> None:
         super().__init__()
         self.model, self.processor, self.grid = model, processor, grid
+        if hasattr(model, "text_model"):
+            model.text_model = None  # it is most of the weights, and would go to the GPU too
         width, height = input_size(processor)
-        with torch.no_grad():  # a model that is of no use fails now, as it is loaded
-            self(torch.zeros(1, 1, height, width, 3, dtype=torch.uint8))
+        ramp = torch.arange(height * width * 3).view(1, 1, height, width, 3).byte()
+        with torch.no_grad():
+            if not torch.allclose(self(ramp)[0], self(ramp)[0], atol=1e-4, equal_nan=True):
+                raise ValueError("its output is random, as a masked autoencoder's is")
 
     def forward(self, windows: Tensor) -> tuple[Tensor]:
         """(B, 1, height, width, 3) uint8, to (B, D) features."""
