@@ -1,4 +1,4 @@
-"""Tests never reach a weight host, except Hugging Face for the stand-ins and image models in test_pretrained.py."""
+"""Tests never reach a weight host, except Hugging Face in test_pretrained.py."""
 
 import gc
 import os

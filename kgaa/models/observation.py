@@ -125,5 +125,6 @@ class Observer:
     def _sure_actions(self, evidence: Evidence) -> Array:
         settings, scores = self.settings, evidence.scores @ self._to_nodes(evidence.nodes)
         seconds = (evidence.ends - evidence.starts) @ (scores > settings.sure_score) * self._actions
-        enough = seconds >= min(settings.sure_seconds, evidence.ends[-1] / 2)
+        # Whole rows often add up to just this long, and rounding must not decide.
+        enough = seconds >= min(settings.sure_seconds, evidence.ends[-1] / 2) - 1e-5
         return evidence.weight * -np.expm1(-seconds / settings.seed_seconds) * enough
