@@ -30,10 +30,11 @@ kgaa.detect_objects({video!r}, detector={detector!r}, precision={precision!r}, p
 _PEAK = """
 import time, numpy as np, torch
 from torch.utils.flop_counter import FlopCounterMode
+from kgaa.runtime.mixed_precision import Halved
 from kgaa.runtime.openvino_runtime import convert, has_bf16, runner
 from kgaa.pipeline.backbones import backbone_for
 from kgaa.settings import settings_from
-precision = "bf16" if has_bf16() else "fp32"
+how = "bf16" if has_bf16() else "fp32", Halved.EVERYTHING
 product = torch.nn.Sequential(*(torch.nn.Linear(1024, 1024) for _ in range(8)))
 for module, example in (
     (product, np.ones((2048, 1024), np.float32)),
@@ -41,7 +42,7 @@ for module, example in (
 ):
     with FlopCounterMode(display=False) as counter, torch.no_grad():
         module(torch.from_numpy(example))
-    run, times = runner(convert(module, example, precision, False), precision, False), []
+    run, times = runner(convert(module, example, *how), *how), []
     for _ in range(20):
         start = time.perf_counter()
         run(example)

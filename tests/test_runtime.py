@@ -1,10 +1,12 @@
 """The fast runtimes give plain torch's numbers, and give way when they do not."""
 
 import logging
+import threading
 
 import media
 import numpy as np
 import pytest
+import skimage.data
 import torch
 import transformers as hf
 from transformers.models.grounding_dino import modeling_grounding_dino as published
@@ -13,7 +15,10 @@ import kgaa
 from kgaa.errors import ModelError, OptionError
 from kgaa.pipeline.detectors.detector import Detector
 from kgaa.pipeline.detectors.dino_layers import DeformableSampler, FusionAttention
+from kgaa.pipeline.prefetch import in_order
 from kgaa.runtime import networks, openvino_runtime
+from kgaa.runtime.int8 import CONVOLUTIONS, TRANSFORMER
+from kgaa.runtime.mixed_precision import Halved
 from kgaa.runtime.networks import Pretrained
 from kgaa.runtime.targets import Target
 from kgaa.runtime.torch_runtime import torch_runner
@@ -79,7 +84,7 @@ def test_int8_is_tried_on_its_dimmest_window_and_never_gets_a_dimmer_one(tmp_pat
     model = Pretrained(
         *("the net", str(tmp_path), lambda: (Convolutions(), []), lambda *both: error(*both) < tolerance),
         settings_from(cache=tmp_path, device="cpu"),
-        quantisable=True,
+        int8=CONVOLUTIONS,
     )
     bright = np.random.default_rng(0).integers(256, size=(1, 5, 32, 32, 3), dtype=np.uint8)
     int8, dark, plain = model.targets[0], bright // 64, model.plain(model.targets[-1]).run
@@ -89,12 +94,58 @@ def test_int8_is_tried_on_its_dimmest_window_and_never_gets_a_dimmer_one(tmp_pat
     assert error(model.network(bright, int8).run(dark), plain(dark)) > 0.1
 
 
+class Tokens(torch.nn.Module):
+    """Residual layers on patches. One channel is far larger than the others, as in a trained transformer."""
+
+    def __init__(self):
+        super().__init__()
+        torch.manual_seed(0)
+        self.patches = torch.nn.Conv2d(3, 64, 8, stride=8)
+        self.layers = torch.nn.ModuleList(
+            torch.nn.Sequential(torch.nn.LayerNorm(64), torch.nn.Linear(64, 64)) for _ in range(8)
+        )
+        for norm, linear in self.layers:
+            norm.weight.data[0], norm.bias.data[0], linear.weight.data[:, 0] = 100, 1000, 1e-3
+
+    def forward(self, windows):
+        tokens = self.patches(windows[:, 0].permute(0, 3, 1, 2) / 255).flatten(2).transpose(1, 2) + 1000
+        for layer in self.layers:
+            tokens = tokens + layer(tokens)
+        return (tokens - 1000,)
+
+
+@needs_bf16
+def test_a_transformer_keeps_its_running_sum_in_fp32_and_bears_a_large_channel_in_int8(tmp_path):
+    model = Pretrained(
+        *(
+            "the net",
+            str(tmp_path),
+            lambda: (Tokens(), []),
+            None,
+            settings_from(cache=tmp_path, device="cpu"),
+        ),
+        halved=Halved.PRODUCTS,
+        int8=TRANSFORMER,
+    )
+    frame = skimage.data.coffee()[None, None, 100:228, 200:328].copy()
+    int8, half, _, plain = (model.network(frame, target).run(frame)[0] for target in model.targets)
+    for ours in int8, half:
+        assert np.linalg.norm(ours - plain) < 0.03 * np.linalg.norm(plain - plain.mean(axis=1))
+    assert not np.array_equal(int8, half)
+
+
+def test_calls_overlap_and_their_results_keep_their_order():
+    both = threading.Barrier(2, timeout=10)
+    calls = (lambda number=number: (both.wait(), number)[1] for number in range(20))
+    assert list(in_order(calls, 2)) == list(range(20))
+
+
 @needs_bf16
 def test_a_network_in_mixed_precision_keeps_its_box_arithmetic_in_fp32(tmp_path):
     def moved(linear, x):
         return linear((x + linear(x).sigmoid() / 1e6 - x) * 1000) + 100 * x
 
-    model = pretrained(moved, tmp_path, mixed=True)
+    model = pretrained(moved, tmp_path, halved=Halved.LAYERS)
     (half,), (full,) = (
         model.network(X, Target("cpu", each, each == "bf16")).run(X) for each in ("bf16", "fp32")
     )

@@ -1,9 +1,9 @@
 """The feature stage: a backbone on a video's windows."""
 
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
-from functools import cached_property
-from itertools import islice
+from functools import cached_property, partial
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +12,9 @@ from kgaa.errors import OptionError, check_range
 from kgaa.pipeline.backbones import BACKBONES, backbone_for, kind_of
 from kgaa.pipeline.backbones.backbone import Backbone
 from kgaa.pipeline.backbones.windows import Windows
-from kgaa.pipeline.prefetch import ahead
+from kgaa.pipeline.prefetch import ahead, in_order
 from kgaa.pipeline.rows import SECOND, observed_until, rows_of
-from kgaa.runtime.networks import Pretrained
+from kgaa.runtime.networks import Network, Pretrained
 from kgaa.runtime.targets import Target
 from kgaa.settings import Settings
 from kgaa.storage.blocks import Row
@@ -49,9 +49,11 @@ class FeatureStage:
     @cached_property
     def model(self) -> Pretrained:
         backbone = self.backbone
-        identity, quantisable = (backbone.name, backbone.weights), backbone.quantisable
         return Pretrained(
-            backbone.name, identity, backbone.module, _agree, self._settings, quantisable=quantisable
+            *(backbone.name, (backbone.name, backbone.weights), backbone.module, _agree, self._settings),
+            halved=backbone.halved,
+            int8=backbone.int8,
+            streams=backbone.concurrency,
         )
 
     def __call__(self, video: Video, until: float | None = None) -> Features:
@@ -103,12 +105,14 @@ class FeatureStage:
 
     def encode(self, windows: Iterator[Array], target: Target) -> Iterator[tuple[Row, list[str]]]:
         """Every batch has one size, so that a row is the same whichever rows are computed with it."""
-        while group := list(islice(windows, _batch(target))):
-            batch = np.stack(group + group[:1] * (_batch(target) - len(group)))
-            network = self.model.network(batch, target)
-            values, scores, *_ = *network.run(batch), np.zeros((len(batch), 0), np.float32)
-            for i in range(len(group)):
-                yield {"values": values[i], "class_scores": scores[i]}, network.labels
+
+        def batches() -> Iterator[Callable[[], list[tuple[Row, list[str]]]]]:
+            while group := list(islice(windows, _batch(target))):
+                batch = np.stack(group + group[:1] * (_batch(target) - len(group)))
+                yield partial(_rows, self.model.network(batch, target), batch, len(group))
+
+        with closing(in_order(batches(), self.model.streams)) as results:
+            yield from chain.from_iterable(results)
 
 
 def embed_text(phrases: str | Iterable[str], settings: Settings) -> Array:
@@ -118,6 +122,11 @@ def embed_text(phrases: str | Iterable[str], settings: Settings) -> Array:
     if (encode := backbone.text_encoder()) is None:
         raise OptionError(f"{backbone.name} has no text encoder; use --backbone siglip2")
     return encode(phrases)
+
+
+def _rows(network: Network, batch: Array, count: int) -> list[tuple[Row, list[str]]]:
+    values, scores, *_ = *network.run(batch), np.zeros((count, 0), np.float32)
+    return [({"values": values[i], "class_scores": scores[i]}, network.labels) for i in range(count)]
 
 
 def _batch(target: Target) -> int:

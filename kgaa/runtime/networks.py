@@ -11,7 +11,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kgaa.errors import ModelError, cause
-from kgaa.runtime import openvino_runtime, quantisation
+from kgaa.runtime import openvino_runtime
+from kgaa.runtime.int8 import Quantisation
+from kgaa.runtime.int8.scenes import hardest
+from kgaa.runtime.mixed_precision import Halved
 from kgaa.runtime.openvino_runtime import ConversionError, Runner
 from kgaa.runtime.targets import Target, machine, targets
 from kgaa.settings import Settings
@@ -57,18 +60,19 @@ class Pretrained:
     agree: Callable[[Any, Any], bool]
     """Whether outputs are as good as those of plain fp32."""
     settings: Settings
-    mixed: bool = False
-    """Mixed precision: only its matrix products may be in half."""
-    quantisable: bool = False
-    """It reads windows of RGB bytes with 3-D convolutions, which may be in int8."""
+    halved: Halved = Halved.EVERYTHING
+    int8: Quantisation | None = None
+    """How it may be quantised. It must read windows of RGB bytes."""
+    streams: int = 1
+    """How many inputs a CPU works on at once."""
 
     @cached_property
     def targets(self) -> list[Target]:
-        return targets(self.settings, self.quantisable)
+        return targets(self.settings, self.int8 is not None)
 
     def network(self, example: Array, target: Target) -> Network:
         """A network for ``example``, and for others of its shape unless the target is int8."""
-        if target.precision == "int8" and not quantisation.is_detailed(example):
+        if self.int8 and target.precision == "int8" and not self.int8.suits(example):
             target = replace(target, precision="bf16")
         build = openvino_runtime.build() if target.converted else None
         key = key_of(_CONVERSION_VERSION, self.identity, build and example.shape, asdict(target), build)
@@ -121,7 +125,7 @@ class Pretrained:
                     continue
                 int8 = target.precision == "int8"
                 cases = [(example, expected)]
-                cases += [(hard, plain(hard)) for hard in (quantisation.hardest(example) if int8 else ())]
+                cases += [(hard, plain(hard)) for hard in (hardest(example) if int8 else ())]
                 if all(self.agree(once.network(case, target).run(case), right) for case, right in cases):
                     chosen = target
                     break
@@ -130,9 +134,8 @@ class Pretrained:
                     "In %s, %s strays from plain fp32 here, so it will run more slowly.",
                     *(target.precision, self.name),
                 )
-            if (
-                tried_all
-            ):  # a failed conversion settles nothing: every run tells of it, and an upgrade may mend it
+            # A failed conversion settles nothing: every run tells of it, and an upgrade may mend it.
+            if tried_all:
                 verdict = read_or_compute(
                     self._verdict_file(), lambda: ({}, {"chosen": self.targets.index(chosen)})
                 )
@@ -153,9 +156,8 @@ class Pretrained:
         """On OpenVINO. Failing that, it is plain fp32 torch with a notice, unless OpenVINO was asked for."""
         try:
             arrays, about = read_or_compute(self._file(key), lambda: self._convert(key, example, target))
-            return Network(
-                openvino_runtime.runner(arrays["network"], target.precision, self.mixed), about["labels"]
-            )
+            run = openvino_runtime.runner(arrays["network"], target.precision, self.halved, self.streams)
+            return Network(run, about["labels"])
         except ConversionError as error:
             failure = f"OpenVINO cannot run {self.name} in {target.precision} ({error})"
         if self.settings.runtime != "openvino":
@@ -172,10 +174,9 @@ class Pretrained:
         log.info("Converting %s for this processor. This is done once.", self.name)
         module, labels = self.build()
         try:
-            return {"network": openvino_runtime.convert(module, example, target.precision, self.mixed)}, {
-                "labels": labels
-            }
+            converted = openvino_runtime.convert(module, example, target.precision, self.halved, self.int8)
         except ConversionError as error:
             with unless_read_only():
                 write_arrays(note, {}, {"failure": cause(error)})
             raise
+        return {"network": converted}, {"labels": labels}

@@ -1,5 +1,6 @@
 """The default decoder: a video's frames in order, with its time. It never seeks."""
 
+import os
 from collections.abc import Generator, Iterator
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from kgaa.types import TIME_TOLERANCE, Array
 from kgaa.video.index import VideoIndex, frames_of, open_video
 
 _ROUNDING = 1e-7
+_SMALL_FRAME = 854 * 480
 
 Decoded = Generator[tuple[float, av.VideoFrame], None, None]
 
@@ -20,7 +22,9 @@ def decode_with_pyav(path: Path, index: VideoIndex, times: Array | None = None) 
     """Every frame, or at least those on screen at the ``times``."""
     seconds = 0.0
     with open_video(path) as (file, stream):
-        stream.codec_context.thread_type = "AUTO"
+        # Frame threads cost half as much again on small frames, and two cores are busy with the network.
+        if (os.cpu_count() or 1) > 2 or index.shape.width * index.shape.height > _SMALL_FRAME:
+            stream.codec_context.thread_type = "AUTO"
         packets = file.demux(stream)
         if (
             times is not None

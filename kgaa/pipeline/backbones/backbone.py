@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, ClassVar, Protocol
 
 from kgaa.pipeline.backbones.windows import Windows
+from kgaa.runtime.int8 import Quantisation
+from kgaa.runtime.mixed_precision import Halved
 from kgaa.settings import Settings
 from kgaa.types import Array
 
@@ -18,8 +20,11 @@ class Backbone(Protocol):
 
     reads_every_frame: ClassVar[bool] = False
     """Whether it reads a video at a frame rate, so that ``windows`` needs ``fps``."""
-    quantisable: ClassVar[bool] = False
-    """Whether it reads RGB bytes with 3-D convolutions, which may be in int8."""
+    halved: ClassVar[Halved] = Halved.EVERYTHING
+    int8: ClassVar[Quantisation | None] = None
+    """How it may be quantised, if it reads RGB bytes. A trial still decides."""
+    concurrency: ClassVar[int] = 1
+    """How many windows a CPU works on at once. One small window cannot keep the cores busy."""
 
     name: str
     """As recipes record it."""

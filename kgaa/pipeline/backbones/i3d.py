@@ -9,6 +9,7 @@ from kgaa.pipeline.backbones.backbone import Backbone
 from kgaa.pipeline.backbones.weight_files import WeightFiles
 from kgaa.pipeline.backbones.windows import Windows
 from kgaa.pipeline.rows import microseconds
+from kgaa.runtime.int8 import CONVOLUTIONS
 from kgaa.settings import Settings
 from kgaa.types import Array, Picture, Recipe
 
@@ -37,7 +38,7 @@ class TrailingWindows(Windows):
 
 
 class KineticsI3d(Backbone):
-    quantisable = True
+    int8 = CONVOLUTIONS
 
     def __init__(self, name: str, settings: Settings) -> None:
         self._files = WeightFiles([name], settings)

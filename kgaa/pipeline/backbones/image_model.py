@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 from kgaa.errors import ModelError
 from kgaa.pipeline.backbones.backbone import Backbone
 from kgaa.pipeline.backbones.windows import FRAMES_A_SECOND, WholeFrames, Windows
+from kgaa.runtime.mixed_precision import Halved
 from kgaa.settings import Settings
 from kgaa.storage.downloads import HUB_NAME, model_folder
 from kgaa.storage.files import key_of
@@ -16,6 +17,7 @@ GRID = 4
 
 
 class ImageModel(Backbone):
+    halved, concurrency = Halved.PRODUCTS, 2
     repository: ClassVar[str | None] = None
     """Where the weights are, if the backbone has a name of its own."""
 

@@ -13,6 +13,7 @@ from kgaa.pipeline.backbones.backbone import Backbone
 from kgaa.pipeline.backbones.weight_files import WeightFiles
 from kgaa.pipeline.backbones.windows import Windows
 from kgaa.pipeline.rows import SECOND, microseconds
+from kgaa.runtime.int8 import CONVOLUTIONS, Quantisation
 from kgaa.settings import Settings
 from kgaa.storage.downloads import pretrained
 from kgaa.types import TIME_TOLERANCE, Array, Picture, Recipe
@@ -118,7 +119,8 @@ def _bilinear_crop(pixels: Array) -> Array:
 
 
 class Inception(Backbone):
-    reads_every_frame = quantisable = True
+    reads_every_frame = True
+    int8: ClassVar[Quantisation | None] = CONVOLUTIONS
     streams: ClassVar[tuple[str, ...]] = (RGB,)
     """Each gives 1024 values."""
     frames: ClassVar[type[CentredWindows]] = CentredWindows
@@ -147,7 +149,7 @@ class Inception(Backbone):
 
 
 class TwoStreamInception(Inception):
-    quantisable = False
+    int8 = None
     streams = RGB, TWO_STREAM
     frames = FlowWindows
 

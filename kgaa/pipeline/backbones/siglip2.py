@@ -9,6 +9,7 @@ import numpy as np
 from kgaa.errors import OptionError
 from kgaa.pipeline.backbones.backbone import TextEncoder
 from kgaa.pipeline.backbones.image_model import ImageModel
+from kgaa.runtime.int8 import TRANSFORMER
 from kgaa.types import Array
 
 _BATCH = 32
@@ -16,6 +17,7 @@ _BATCH = 32
 
 class Siglip2(ImageModel):
     repository = "google/siglip2-base-patch16-224"
+    int8 = TRANSFORMER
 
     def text_encoder(self) -> TextEncoder:
         """It was trained on lower-case text without punctuation, padded to its full length."""

@@ -11,6 +11,7 @@ from kgaa.errors import GraphError
 from kgaa.knowledge.graph import KnowledgeGraph
 from kgaa.pipeline.detectors.preprocessing import Preprocessor
 from kgaa.pipeline.stand_ins import default_or_stand_in
+from kgaa.runtime.mixed_precision import Halved
 from kgaa.runtime.networks import Pretrained
 from kgaa.settings import Settings
 from kgaa.storage.blocks import Row
@@ -58,7 +59,9 @@ class Detector:
             return detector(self._source[1].model(auto), self._processor, self._phrases)
 
         identity = self.recipe.weights, self.recipe.prompt
-        return Pretrained(self.recipe.model, identity, build, self.agree, self._settings, mixed=True)
+        return Pretrained(
+            self.recipe.model, identity, build, self.agree, self._settings, halved=Halved.LAYERS
+        )
 
     @cached_property
     def pixels(self) -> Preprocessor:
