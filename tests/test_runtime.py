@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from collections import Counter
 
 import media
 import numpy as np
@@ -16,9 +17,11 @@ from kgaa.errors import ModelError, OptionError
 from kgaa.pipeline.detectors.detector import Detector
 from kgaa.pipeline.detectors.dino_layers import DeformableSampler, FusionAttention
 from kgaa.pipeline.prefetch import in_order
+from kgaa.privacy import quiet_openvino
 from kgaa.runtime import networks, openvino_runtime
+from kgaa.runtime.export import exported
 from kgaa.runtime.int8 import CONVOLUTIONS, TRANSFORMER
-from kgaa.runtime.mixed_precision import Halved
+from kgaa.runtime.mixed_precision import Halved, halve
 from kgaa.runtime.networks import Pretrained
 from kgaa.runtime.targets import Target
 from kgaa.runtime.torch_runtime import torch_runner
@@ -108,30 +111,34 @@ class Tokens(torch.nn.Module):
             norm.weight.data[0], norm.bias.data[0], linear.weight.data[:, 0] = 100, 1000, 1e-3
 
     def forward(self, windows):
-        tokens = self.patches(windows[:, 0].permute(0, 3, 1, 2) / 255).flatten(2).transpose(1, 2) + 1000
+        tokens = self.patches(windows[:, 0].permute(0, 3, 1, 2) / 255).flatten(2).transpose(1, 2)
         for layer in self.layers:
             tokens = tokens + layer(tokens)
-        return (tokens - 1000,)
+        return (tokens,)
 
 
-@needs_bf16
-def test_a_transformer_keeps_its_running_sum_in_fp32_and_bears_a_large_channel_in_int8(tmp_path):
-    model = Pretrained(
-        *(
-            "the net",
-            str(tmp_path),
-            lambda: (Tokens(), []),
-            None,
-            settings_from(cache=tmp_path, device="cpu"),
-        ),
-        halved=Halved.PRODUCTS,
-        int8=TRANSFORMER,
+FRAME = skimage.data.coffee()[None, None, 100:228, 200:328].copy()
+
+
+def test_a_transformer_bears_a_large_channel_in_int8():
+    """The rounding is simulated in fp32, so that any processor can check it."""
+    model, core = exported(Tokens(), FRAME), quiet_openvino().Core()
+    simulated = {"INFERENCE_PRECISION_HINT": "f32", "LP_TRANSFORMS_MODE": False}
+    plain = core.compile_model(model, "CPU", simulated)(FRAME)[0]
+    TRANSFORMER.apply(model, core, FRAME.shape)
+    error = np.linalg.norm(core.compile_model(model, "CPU", simulated)(FRAME)[0] - plain)
+    assert 1e-3 < error / np.linalg.norm(plain - plain.mean(axis=1)) < 0.025
+
+
+def test_an_image_model_halves_only_its_later_products_and_leaves_those_in_int8():
+    model = exported(Tokens(), FRAME)
+    TRANSFORMER.apply(model, quiet_openvino().Core(), FRAME.shape)
+    halve(model, Halved.PRODUCTS)
+    kinds = Counter(
+        (node.get_type_name(), node.get_element_type().get_type_name()) for node in model.get_ops()
     )
-    frame = skimage.data.coffee()[None, None, 100:228, 200:328].copy()
-    int8, half, _, plain = (model.network(frame, target).run(frame)[0] for target in model.targets)
-    for ours in int8, half:
-        assert np.linalg.norm(ours - plain) < 0.03 * np.linalg.norm(plain - plain.mean(axis=1))
-    assert not np.array_equal(int8, half)
+    assert {name for name, precision in kinds if precision == "bf16"} == {"Convert", "MatMul"}
+    assert (kinds["MatMul", "bf16"], kinds["MatMul", "f32"]) == (4 + 4, 4)  # with a mixing for each in int8
 
 
 def test_calls_overlap_and_their_results_keep_their_order():

@@ -56,7 +56,7 @@ def _rewrite(source: Any, layers: list[Any], tokens: Array) -> None:
     ops, block = quiet_openvino().opset13, math.gcd(_BLOCK, tokens.shape[1])
     weights = [layer.input_value(1).get_node().data for layer in layers]
     mean, spread = tokens.mean(axis=0), tokens.std(axis=0) + 1e-6
-    scale = np.sqrt(spread / (np.concatenate(weights).std(axis=0) + 1e-6))
+    scale = np.sqrt(spread / (np.linalg.norm(np.concatenate(weights), axis=0) + 1e-6))
     scale *= np.sqrt(np.square(spread / scale).reshape(-1, block).mean(axis=1)).repeat(block)
     mixing = _hadamard(block)
 
@@ -69,7 +69,8 @@ def _rewrite(source: Any, layers: list[Any], tokens: Array) -> None:
         product = ops.matmul(
             inputs, rounded_weights(undoing, abs(undoing).max(axis=1, keepdims=True) + 1e-12), False, True
         )
-        layer.output(0).replace(ops.add(product, own @ mean).output(0))
+        bias = np.array(own @ mean, ndmin=len(source.shape))
+        layer.output(0).replace(ops.add(product, bias).output(0))
 
 
 def _hadamard(size: int) -> Array:
