@@ -95,7 +95,7 @@ def detect(cache, clip, server, python, tmp_path, monkeypatch):
     """``kgaa detect-objects`` with no detector chosen, on a machine whose hub is the loopback server."""
     for name in ("KGAA_DETECTOR", "HF_HUB_DISABLE_TELEMETRY", "HF_HUB_OFFLINE", "HF_HUB_CACHE", "HF_TOKEN"):
         monkeypatch.delenv(name, raising=False)
-    hub = {"HF_ENDPOINT": server.url, "HF_HOME": str(tmp_path / "hub")}
+    hub = {"HF_ENDPOINT": server.url, "HF_HOME": str(tmp_path / "hub"), "HF_HUB_ETAG_TIMEOUT": str(10**9)}
     return lambda *options: python("-m", "kgaa", "detect-objects", clip, "--json", *options, **hub)
 
 

@@ -22,6 +22,8 @@ from kgaa.types import Progress
 HUB_NAME = r"\w[\w.-]*/\w[\w.-]*"
 
 _TIMEOUT_SECONDS = 15
+_LONGEST_WAIT_SECONDS = 86_400
+"""The hub's client overflows on a time-out of weeks, which is how users say that they want none."""
 _SMALL_FILES = ["*.json", "*.txt"]
 
 
@@ -72,8 +74,9 @@ def hub_folder(repository: str, store: Cache, needs: str = "*") -> Path:
     The network is used only if its weights or ``needs`` are not on disk.
     """
     silence_hub()
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import constants, snapshot_download
 
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, _LONGEST_WAIT_SECONDS)
     fetch = partial(snapshot_download, repository, revision=pretrained().get(repository, {}).get("revision"))
 
     def snapshot(offline: bool) -> Path:
