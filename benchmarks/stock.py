@@ -28,8 +28,14 @@ def opened(path: str) -> tuple[Any, float, float]:
     return reader, reader.get_avg_fps(), len(reader) / reader.get_avg_fps()
 
 
+def i3d_r50() -> Any:
+    vars(torch.jit).setdefault("script", lambda function: function)  # importing it needs this of older torch
+    from pytorchvideo.models import hub
+
+    return hub.i3d_r50()
+
+
 def features(device: str, weights: str, videos: list[str]) -> None:
-    from pytorchvideo.models.hub import i3d_r50
     from torchvision.transforms.v2.functional import center_crop, resize
 
     network = i3d_r50().eval().to(device)

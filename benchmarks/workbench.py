@@ -17,7 +17,8 @@ Command = Sequence[object]
 
 _RANDOM_WEIGHTS = """
 import sys, torch, transformers as hf
-from kgaa.pipeline.backbones.architectures.i3d import i3d_r50
+sys.path.append(sys.argv[3])
+from stock import i3d_r50
 torch.manual_seed(0)
 network = i3d_r50()
 for name, parameter in network.named_parameters():
@@ -80,7 +81,7 @@ class Workbench:
         asking = "from kgaa.runtime.openvino_runtime import has_bf16; print(has_bf16())"
         self.has_bf16 = device == "cpu" and python("-c", asking).output.strip() == "True"
         if not self.weights.exists():
-            python("-c", _RANDOM_WEIGHTS, self.dino, self.weights)
+            python("-c", _RANDOM_WEIGHTS, self.dino, self.weights, Path(__file__).parent)
 
     def stock(self, stage: str, model: object, *videos: Path) -> Run:
         return python(Path(__file__).with_name("stock.py"), stage, self.device, model, *videos)

@@ -3,18 +3,18 @@ import shutil
 import media
 import numpy as np
 import pytest
+import tiny
 import torch
 
 import kgaa
 from kgaa.errors import ModelError, OptionError
-from kgaa.pipeline.backbones.architectures.i3d import i3d_r50
 from kgaa.pipeline.backbones.i3d import WINDOW, TrailingWindows
 from kgaa.runtime import networks, openvino_runtime
 
 
 def stock_features(weights, clip, features):
     """pytorchvideo's network in plain fp32, called as its tutorial calls it."""
-    network = i3d_r50().eval()
+    network = tiny.i3d_r50().eval()
     network.load_state_dict(torch.load(weights)["model_state"])
     pooled = []
     network.blocks[-1].pool.register_forward_hook(

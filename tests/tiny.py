@@ -1,11 +1,10 @@
 """The real networks' code with random weights, small enough for tests."""
 
 import string
+from unittest import mock
 
 import torch
 import transformers as hf
-
-from kgaa.pipeline.backbones.architectures.i3d import i3d_r50
 
 SMALL = {
     "d_model": 32,
@@ -15,6 +14,13 @@ SMALL = {
     "decoder_ffn_dim": 32,
 }
 CLASSES = {0: "person", 1: "Wine Glass", 2: "cup", 3: "cooking egg"}
+
+
+def i3d_r50():
+    """pytorchvideo's own. Importing it scripts losses that are not used, and newer torch cannot script."""
+    with mock.patch("torch.jit.script", lambda function: function, create=True):
+        from pytorchvideo.models import hub
+    return hub.i3d_r50()
 
 
 def meta_checkpoint(path, seed=0):

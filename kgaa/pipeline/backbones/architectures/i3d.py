@@ -1,7 +1,6 @@
-"""pytorchvideo's I3D-R50, from RGB bytes to features and class scores."""
+"""I3D-R50 with its weights, from RGB bytes to features and class scores."""
 
 import re
-import warnings
 from collections.abc import Mapping, Sequence
 
 import torch
@@ -9,9 +8,7 @@ from torch import Tensor, nn
 from torchvision.models import ResNet50_Weights
 from torchvision.models.video import R3D_18_Weights
 
-with warnings.catch_warnings():
-    warnings.simplefilter("ignore")  # it uses parts of torch that are deprecated, in code that we do not call
-    from pytorchvideo.models.hub import i3d_r50
+from kgaa.pipeline.backbones.architectures.resnet3d import ResNet3D
 
 KINETICS_CLASSES: list[str] = R3D_18_Weights.KINETICS400_V1.meta["categories"]
 IMAGENET_CLASSES: list[str] = ResNet50_Weights.IMAGENET1K_V1.meta["categories"]
@@ -22,7 +19,7 @@ class I3D(nn.Module):
         super().__init__()
         self.classes = list(classes)
         with torch.device("meta"):  # the weights are about to be loaded, so skip making random ones
-            self.network = i3d_r50(model_num_class=len(classes))
+            self.network = ResNet3D(len(classes))
         self.mean = nn.Buffer(255 * torch.tensor(mean).view(3, 1, 1, 1))
         self.deviation = nn.Buffer(255 * torch.tensor(deviation).view(3, 1, 1, 1))
 
@@ -33,12 +30,7 @@ class I3D(nn.Module):
 
     def forward(self, windows: Tensor) -> tuple[Tensor, Tensor]:
         """(B, 8, 224, 224, 3) uint8, to (B, 2048) features and (B, classes) probabilities."""
-        *body, head = self.network.blocks
-        x = (windows.permute(0, 4, 1, 2, 3).float() - self.mean) / self.deviation
-        for block in body:
-            x = block(x)
-        features = x.float().mean(dim=(2, 3, 4))
-        return features, head.proj(features).float().softmax(1)
+        return self.network((windows.permute(0, 4, 1, 2, 3).float() - self.mean) / self.deviation)
 
 
 def kinetics_i3d(state: Mapping[str, Tensor]) -> I3D:
