@@ -37,6 +37,10 @@ def pytest_collection_modifyitems(items):
     gc.freeze()  # or every full collection walks all of torch and transformers
 
 
+def pytest_unconfigure():
+    gc.unfreeze()  # or Triton prints its objects as leaks
+
+
 @pytest.fixture(scope="session")
 def data():
     if not (DATA / "kitchen-clips").is_dir():

@@ -77,7 +77,7 @@ def test_the_test_weights_give_the_classes_and_the_reference_rows(data, tmp_path
     assert made.returncode == 0, made.stderr
     folder, options = data / "kinetics-check", {"backbone": RGB, "weights": file}
     for name in ("clean_and_jerk", "walking_the_dog"):
-        features = kgaa.extract_features(folder / f"{name}.mp4", rate=0.5, **options)
+        features = kgaa.extract_features(folder / f"{name}.mp4", rate=0.25, **options)
         assert features.classes[features.class_scores.mean(axis=0).argmax()] == name.replace("_", " ")
 
     clip = folder / "clean_and_jerk.mp4"

@@ -3,6 +3,7 @@
 import atexit
 import gc
 import logging
+import sys
 from typing import Any
 
 import click
@@ -57,4 +58,10 @@ class Commands(click.Group):
 @click.version_option(package_name="kgaa")
 def main() -> None:
     """Watch the first seconds of a task, and say which steps come next, when, and why."""
-    atexit.register(gc.freeze)  # spares the search for garbage on the way out
+    atexit.register(_skip_last_collection)
+
+
+def _skip_last_collection() -> None:
+    """Spare the search for garbage on the way out, unless Triton would print all that is left as leaks."""
+    if "triton" not in sys.modules:
+        gc.freeze()
