@@ -146,13 +146,14 @@ def test_twelve_stitched_videos_and_a_csv_teach_the_next_step(data, shared, tmp_
     monkeypatch.setenv("KGAA_DETECTOR", str(shared / "detr"))  # the real one would take a minute more
     monkeypatch.setenv("KGAA_BACKBONE", "dinov2")
     shorten_epochs(monkeypatch, 1280)
+    monkeypatch.setattr("kgaa.training.recogniser._STEPS", 100)
     media.ffmpeg("-version")
     script, clips = (
         runpy.run_path(Path(__file__).parents[1] / "benchmarks" / "own_videos.py"),
         data / "kitchen-clips",
     )
     videos = script["make_dataset"](clips, tmp_path / "videos")
-    assert run("train", videos, "--out", tmp_path / "model", "--epochs", 4, "--rate", 1).exit_code == 0
+    assert run("train", videos, "--out", tmp_path / "model", "--epochs", 8, "--rate", 0.6).exit_code == 0
     assert all(script["next_steps"](kgaa.load(tmp_path / "model"), clips, tmp_path, [(0, 3, 1)]))
     assert (
         np.mean(script["best_clips"](kgaa.load(tmp_path / "model"), clips, tmp_path, [(0, 3, 1)], [2])) >= 0.8
