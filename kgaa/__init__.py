@@ -23,6 +23,7 @@ if TYPE_CHECKING:
         read_frames,
         train,
     )
+    from kgaa.apps.exports import export_annotations
     from kgaa.apps.forecaster import Forecaster
     from kgaa.apps.live.stream import Stream
     from kgaa.errors import KgaaError, VideoError
@@ -34,10 +35,11 @@ if TYPE_CHECKING:
     from kgaa.reports.page import write_report
     from kgaa.reports.scores import plot_evaluation
     from kgaa.reports.timeline import plot_forecast
-    from kgaa.results import Evaluation, Explanation, Ranking, Suggestion
-    from kgaa.types import Detections, Features, Forecast, LiveForecast, Step
+    from kgaa.results import Evaluation, Explanation, Ranking, Segmentation, Suggestion
+    from kgaa.types import Alert, Detections, Features, Forecast, LiveForecast, Next, Now, Step
 
 __all__ = [
+    "Alert",
     "Detections",
     "Evaluation",
     "Explanation",
@@ -47,7 +49,10 @@ __all__ = [
     "KgaaError",
     "KnowledgeGraph",
     "LiveForecast",
+    "Next",
+    "Now",
     "Ranking",
+    "Segmentation",
     "Step",
     "Stream",
     "Suggestion",
@@ -59,6 +64,7 @@ __all__ = [
     "draft_graph",
     "embed_text",
     "evaluate",
+    "export_annotations",
     "export_forecast",
     "export_timeline",
     "extract_all",
@@ -78,6 +84,7 @@ __all__ = [
 # Names are imported on first use, so that `kgaa --help` and warm runs do not wait for torch.
 # Those that are not listed are in `api`.
 _HOMES = {
+    "apps.exports": ("export_annotations",),
     "apps.forecaster": ("Forecaster",),
     "apps.live.stream": ("Stream",),
     "errors": ("KgaaError", "VideoError"),
@@ -89,8 +96,8 @@ _HOMES = {
     "reports.page": ("write_report",),
     "reports.scores": ("plot_evaluation",),
     "reports.timeline": ("plot_forecast",),
-    "results": ("Evaluation", "Explanation", "Ranking", "Suggestion"),
-    "types": ("Detections", "Features", "Forecast", "LiveForecast", "Step"),
+    "results": ("Evaluation", "Explanation", "Ranking", "Segmentation", "Suggestion"),
+    "types": ("Alert", "Detections", "Features", "Forecast", "LiveForecast", "Next", "Now", "Step"),
 }
 
 

@@ -1,13 +1,13 @@
 """The values that evaluation, explanation and suggestion give, and that reports take."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from fractions import Fraction
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from kgaa.types import Array, Forecast, Segment
+from kgaa.types import Alert, Array, Forecast, Segment, Step
 
 METRICS = ("moc", "accuracy", "edit", "next_action", "steps", "true_steps")
 
@@ -39,6 +39,29 @@ class VideoScore:
 
 
 @dataclass(frozen=True)
+class Following:
+    """How well a model follows the test videos of all splits, live and as a whole."""
+
+    figures: dict[str, float | None]
+    """Shares are in %. A figure with nothing to count is None."""
+    actions: tuple[str, ...]
+    """The last is idle time."""
+    confusion: tuple[tuple[float, ...], ...]
+    """The seconds of each true action, by the action that was said to be under way."""
+    alerts: dict[str, tuple[Alert, ...]]
+    """By video, each that was raised."""
+
+    def to_dict(self) -> dict[str, Any]:
+        alerts = {video: list(map(asdict, own)) for video, own in self.alerts.items()}
+        return {
+            **self.figures,
+            "actions": list(self.actions),
+            "confusion": list(map(list, self.confusion)),
+            "alerts": alerts,
+        }
+
+
+@dataclass(frozen=True)
 class Evaluation:
     dataset: str
     input: str
@@ -46,6 +69,8 @@ class Evaluation:
     calibration_errors: dict[tuple[str, bool | None], float]
     """For each system that gives a confidence, over all forecast frames of all splits and alphas together."""
     videos: tuple[VideoScore, ...] = ()
+    following: Following | None = None
+    """For a model that reads the picture."""
 
     @property
     def systems(self) -> list[tuple[str, bool | None]]:
@@ -96,6 +121,7 @@ class Evaluation:
             "dataset": self.dataset,
             "input": self.input,
             "splits": self.values_of("split"),
+            "following": self.following and self.following.to_dict(),
             "means": [
                 row(*system) | {"calibration_error": self.calibration_errors.get(system)}
                 for system in self.systems
@@ -105,6 +131,26 @@ class Evaluation:
                 {name: value for name, value in vars(score).items() if name != "figures"} | score.figures
                 for score in self.scores
             ],
+        }
+
+
+@dataclass(frozen=True)
+class Segmentation:
+    """A whole video's steps, without idle time."""
+
+    video: Path
+    steps: tuple[Step, ...] = ()
+    confidence: float = 0.0
+    """The share of the video that is expected to be right. What is unlike the task counts as wrong."""
+    error: str | None = None
+    """Why the video could not be read."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """As ``segment --json`` prints it."""
+        return {
+            "video": str(self.video),
+            "steps": list(map(asdict, self.steps)),
+            "confidence": self.confidence,
         }
 
 
@@ -136,7 +182,7 @@ class Explanation:
     clip: Path
     forecast: Forecast
     seen: tuple[Segment, ...] = ()
-    """The observed steps, as stated or else as the model recognised them."""
+    """The steps of this run, as stated or else as tracked."""
     truth: tuple[Segment, ...] = ()
     edges: Array = field(default_factory=lambda: np.zeros(0))
     chances: dict[str, Array] = field(default_factory=dict)

@@ -5,12 +5,13 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+Tensors = dict[str, dict[str, Array]]
 StrPath = str | PathLike[str]
 
 Progress = Callable[[str, int, int], None]
@@ -101,13 +102,14 @@ class Features:
     classes: tuple[str, ...]
     recipe: Recipe
 
-    def first(self, count: int) -> Self:
-        return _by_column([self], _FEATURE_COLUMNS, lambda column: column[:count])
+    def part(self, first: int, last: int | None = None) -> Self:
+        return _by_column([self], _FEATURE_COLUMNS, lambda column: column[first:last])
 
     @property
     def middles(self) -> Array:
         """(T,) the instant that each row shows."""
-        return (self.times + (self.times - (self.recipe.window or self.times[0])).clip(0)) / 2
+        window = self.recipe.window or 1 / (self.recipe.rate or 1)
+        return (self.times + (self.times - window).clip(0)) / 2
 
 
 def rows_by(ends: Array, until: float) -> int:
@@ -152,9 +154,13 @@ class Detections:
     def __len__(self) -> int:
         return len(self.times)
 
+    def between(self, start: float, end: float) -> Self:
+        found, inspected = ((start <= times) & (times < end) for times in (self.times, self.inspected))
+        boxes = _by_column([self], _BOX_COLUMNS, lambda column: column[found])
+        return replace(boxes, inspected=self.inspected[inspected])
+
     def before(self, seconds: float) -> Self:
-        boxes = _by_column([self], _BOX_COLUMNS, lambda column: column[self.times < seconds])
-        return replace(boxes, inspected=self.inspected[self.inspected < seconds])
+        return self.between(0, seconds)
 
     def then(self, *later: Self) -> Self:
         return _by_column([self, *later], (*_BOX_COLUMNS, "inspected"), lambda *parts: np.concatenate(parts))
@@ -199,15 +205,76 @@ class Segment:
 
 @dataclass(frozen=True)
 class Step(Segment):
-    """An action that is forecast."""
+    """An action that is forecast, or that ``segment`` found."""
 
     confidence: float
     """The probability that this action is really under way, at a moment between ``start`` and ``end``."""
 
 
+State = Literal["working", "idle", "finished", "unknown"]
+
+
+@dataclass(frozen=True)
+class Seen:
+    """What the newest row looks like by itself, whatever came before."""
+
+    action: str
+    probability: float
+
+
+@dataclass(frozen=True)
+class Now:
+    """The step under way."""
+
+    action: str
+    since: float
+    probability: float
+
+
+@dataclass(frozen=True)
+class Next:
+    """A step that may be the first after the one under way."""
+
+    action: str
+    probability: float
+    starts_in: tuple[float, ...]
+    """The seconds until the next step begins, at 10, 50 and 90 %."""
+
+
+@dataclass(frozen=True)
+class Alert:
+    kind: str
+    """``skipped``, which becomes ``out_of_order`` if the step is done later."""
+    action: str
+    at: float
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str
+    probability: float
+
+
+@dataclass(frozen=True)
+class Situation:
+    """What the tracker says at one instant. A ``Forecast`` has these fields too."""
+
+    state: State = "unknown"
+    run: int = 1
+    now: Now | None = None
+    done: tuple[Segment, ...] = ()
+    next: tuple[Next, ...] = ()
+    alerts: tuple[Alert, ...] = ()
+    seen: Seen | None = None
+
+    def steps(self, until: float) -> tuple[Segment, ...]:
+        """Those that are done, and the one under way as far as ``until``."""
+        return (*self.done, Segment(self.now.action, self.now.since, until)) if self.now else self.done
+
+
 @dataclass(frozen=True)
 class Forecast:
-    """The steps expected in ``[observed, observed + horizon)``, and what they rest on."""
+    """What is happening, the steps expected in ``[observed, observed + horizon)``, and what they rest on."""
 
     observed: float
     horizon: float
@@ -220,7 +287,19 @@ class Forecast:
     reason: str | None = None
     """Why there are no steps."""
     length: float | None = None
-    """The length of the whole activity, as given by alpha or else as estimated."""
+    """The length of the whole run, as given by alpha or else as estimated."""
+    state: State = "unknown"
+    run: int = 1
+    """Which performance of the task this is."""
+    task: tuple[Task, ...] = ()
+    """The likeliest tasks, if the graph names any."""
+    now: Now | None = None
+    done: tuple[Segment, ...] = ()
+    next: tuple[Next, ...] = ()
+    remaining: tuple[float, ...] | None = None
+    """The seconds to the end of the run, at 10, 50 and 90 %."""
+    alerts: tuple[Alert, ...] = ()
+    seen: Seen | None = None
 
     @property
     def concepts(self) -> tuple[str, ...]:
@@ -232,6 +311,15 @@ class Forecast:
         return {
             "observed": self.observed,
             "horizon": self.horizon,
+            "state": self.state,
+            "run": self.run,
+            "task": [asdict(task) for task in self.task],
+            "now": self.now and asdict(self.now),
+            "done": [asdict(step) for step in self.done],
+            "next": [asdict(step) | {"starts_in": list(step.starts_in)} for step in self.next],
+            "remaining": self.remaining and list(self.remaining),
+            "alerts": [asdict(alert) for alert in self.alerts],
+            "seen": self.seen and asdict(self.seen),
             "steps": [asdict(step) for step in self.steps],
             "objects": list(self.objects),
             "concepts": list(self.concepts),
@@ -243,7 +331,7 @@ class Forecast:
 @dataclass(frozen=True)
 class LiveForecast(Forecast):
     age: float = 0.0
-    """The seconds from the closing of its window until it was ready."""
+    """The seconds from the closing of its window until it was ready. For a file it is 0."""
 
     @property
     def starts_in(self) -> list[float]:

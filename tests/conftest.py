@@ -136,7 +136,6 @@ def shorten_epochs(monkeypatch, examples):
 def briefly(monkeypatch):
     """For tests of what goes into a model and out of it, and not of what it learns."""
     shorten_epochs(monkeypatch, 128)
-    monkeypatch.setattr("kgaa.training.recogniser._STEPS", 20)
 
 
 @pytest.fixture

@@ -146,7 +146,7 @@ def test_twelve_stitched_videos_and_a_csv_teach_the_next_step(data, shared, tmp_
     monkeypatch.setenv("KGAA_DETECTOR", str(shared / "detr"))  # the real one would take a minute more
     monkeypatch.setenv("KGAA_BACKBONE", "dinov2")
     shorten_epochs(monkeypatch, 1280)
-    monkeypatch.setattr("kgaa.training.recogniser._STEPS", 100)
+
     media.ffmpeg("-version")
     script, clips = (
         runpy.run_path(Path(__file__).parents[1] / "benchmarks" / "own_videos.py"),

@@ -10,8 +10,9 @@ import torch
 from kgaa.models.batch import Batch
 from kgaa.models.evidence import overlaps
 from kgaa.models.graph_search import Context
-from kgaa.models.model import Future, Model
+from kgaa.models.model import Model
 from kgaa.models.observation import Observation
+from kgaa.models.prediction import Future
 from kgaa.pipeline.clips import RecordedClip
 from kgaa.pipeline.feature_files import is_feature_file
 from kgaa.pipeline.forecast import Horizon
@@ -28,23 +29,23 @@ def explain(
 ) -> Explanation:
     """Add the reasons for its forecast, if it has one."""
     forecast, graph = explanation.forecast, model.graph
+    explanation = replace(explanation, seen=tuple(observation.past))
     if forecast.reason:
         return explanation
 
     context = model.search(observation)
-    future = model.future(observation, forecast.length if horizon.alpha else None, context)
+    future = model.outlook(observation, horizon.end(observation), context).future
     edges = np.linspace(
         forecast.observed, min(forecast.observed + forecast.horizon, future.bounds[-1]), _PARTS + 1
     )
     # The length is held, so that a change is one of steps and not of their estimated scale.
-    whole = _over(edges, model.future(observation, future.length, context))
+    whole = _over(edges, model.outlook(observation, future.end, context).future)
     importance = {}
     for name in forecast.objects:
-        rest = model.future(model.observer.without(observation, name), future.length)
+        rest = model.outlook(model.observer.without(observation, name), future.end).future
         importance[name] = float(abs(whole - _over(edges, rest)).sum(axis=1).mean() / 2)
     return replace(
         explanation,
-        seen=model.tracker.steps(observation),
         edges=edges,
         chances=dict(zip(model.labels, _over(edges, future).T, strict=True)),
         importance=dict(sorted(importance.items(), key=lambda item: -item[1])),
@@ -78,7 +79,9 @@ def _attention(observation: Observation, guiding: Context | None, model: Model) 
                 hook.remove()
         return torch.cat([found[0].mean(0, keepdim=True), found[1]]).numpy()
 
-    return Attention(np.append(0, observation.times), attention(guiding), attention(None))
+    return Attention(
+        observation.origin + np.append(0, observation.times), attention(guiding), attention(None)
+    )
 
 
 def key_frames(
@@ -91,7 +94,8 @@ def key_frames(
     if detected is None:
         times = np.linspace(0, max(observation.now - 2 * TIME_TOLERANCE, 0), _KEY_FRAMES)
     else:
-        detections, unseen, times = clip.detections(observation.now), detected.scores, np.zeros(0)
+        detections = clip.detections(observation.now).between(min(detected.instants, default=0), np.inf)
+        unseen, times = detected.scores, np.zeros(0)
         for _ in range(min(_KEY_FRAMES, len(unseen))):
             apart = abs(detections.inspected[:, None] - times).min(axis=1, initial=observation.now)
             best = np.argmax((unseen.sum(axis=1) + apart / observation.now) * (apart > 0))

@@ -1,6 +1,6 @@
 """What ``kgaa.load`` gives: a model with the stages that it needs, and all that users ask of it."""
 
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,9 +11,10 @@ from kgaa.knowledge.names import is_background
 from kgaa.models.model import Model
 from kgaa.models.observation import Observation
 from kgaa.pipeline.clips import RecordedClip, open_clip
+from kgaa.pipeline.feature_files import is_feature_file
 from kgaa.pipeline.forecast import Horizon, forecast
 from kgaa.pipeline.sources import Sources
-from kgaa.results import Explanation, Ranking
+from kgaa.results import Explanation, Ranking, Segmentation
 from kgaa.settings import Settings
 from kgaa.storage.checkpoint import load_checkpoint
 from kgaa.storage.files import shipped
@@ -87,7 +88,7 @@ class Forecaster:
 
         check_range("fps", fps, MAX_FPS)
         ahead, path = Horizon(beta, alpha, horizon), Path(clip)
-        true_steps = self.model.tracker.labelled(stated_steps(truth, path, self.graph, fps, "truth"))
+        true_steps = self.model.labelled(stated_steps(truth, path, self.graph, fps, "truth"))
         recorded, observation = self._observe(path, until, objects, observed, fps)
         frames = key_frames(path, recorded, observation, self.sources.settings.decoder)
         answer = forecast(observation, self.model, ahead, self._cache)
@@ -120,6 +121,25 @@ class Forecaster:
         _, observation = self._observe(Path(clip), until, objects, observed, fps)
         return rank(Path(clip), observation, videos, self.model, self.sources, surprise, top)
 
+    def segment(self, paths: StrPath | Iterable[StrPath]) -> Iterator[Segmentation]:
+        """The steps of whole videos, from their past and their future. The work is done as you iterate.
+
+        ``paths`` are files and folders. A video that cannot be read has an ``error``, and no steps.
+        """
+        from kgaa.apps.segment import segment
+
+        return segment(self.inputs(paths), self.model, self.sources)
+
+    def inputs(self, paths: StrPath | Iterable[StrPath]) -> list[Path]:
+        """The files that ``segment`` would read."""
+        from kgaa.apps.segment import files_in
+
+        if not self.model.knows_actions:
+            raise OptionError(
+                f"{self.name} has not learnt what its steps look like; segment with a model of your videos"
+            )
+        return files_in(paths, self.sources)
+
     def stream(
         self,
         *,
@@ -148,9 +168,14 @@ class Forecaster:
     ) -> Generator[LiveForecast, None, None]:
         """A forecast as each window of a file, a camera or a stream's address closes.
 
-        A stream that is silent for ``timeout`` seconds is opened again, and given up after ``patience``.
+        For a model of feature files, ``source`` may be such a file. A stream that is silent for
+        ``timeout`` seconds is opened again, and given up after ``patience``.
         """
-        from kgaa.apps.live.watch import watch
+        from kgaa.apps.live.watch import watch, watch_rows
+
+        if is_feature_file(path := Path(str(source))) and self.model.knows_actions:
+            self._stated(objects)
+            return watch_rows(path, self.model, self.sources, Horizon(beta, None, horizon))
 
         def stream(live: bool) -> "Stream":
             return self.stream(beta=beta, horizon=horizon, objects=objects, live=live)
@@ -164,7 +189,7 @@ class Forecaster:
         names, steps = self._stated(objects), stated_steps(observed, path, self.graph, fps)
         clip, now = open_clip(path, until, self.model, self.sources)
         self._check_known([step for step in steps if step.start < now])
-        return clip, self.model.observer.observe(clip, now, names, steps)
+        return clip, self.model.observe(clip, now, names, steps)
 
     def _stated(self, objects: Objects) -> list[str]:
         names = stated_objects(objects, self.graph)

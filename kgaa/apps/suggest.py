@@ -11,7 +11,7 @@ from kgaa.errors import OptionError, VideoError
 from kgaa.knowledge.names import is_background
 from kgaa.models.model import Model
 from kgaa.models.observation import Observation
-from kgaa.models.tracker import Stretch
+from kgaa.models.stretches import Stretch
 from kgaa.pipeline.clips import open_clip
 from kgaa.pipeline.forecast import why_not
 from kgaa.pipeline.sources import Sources
@@ -68,14 +68,10 @@ def rank(
 
 
 def _worth(observation: Observation, model: Model, surprise: bool) -> Array:
-    """Each action's chance of being the next. For a ``surprise``, of coming at all, unless it is expected.
-
-    Whenever the step under way loses probability, the others share that in proportion to their own.
-    """
-    current, probabilities = model.tracker.under_way(observation), model.future(observation).probabilities
-    others = probabilities * [label != current and not is_background(label) for label in model.labels]
-    left = others.sum(axis=1)
-    following = np.diff(np.maximum.accumulate(left), prepend=0) @ (others / (left[:, None] + 1e-9))
+    """Each action's chance of being the next. For a ``surprise``, of coming at all, unless it is expected."""
+    (future, _, following, _), now = model.outlook(observation), observation.situation.now
+    current = now and now.action
+    others = future.probabilities * [label != current and not is_background(label) for label in model.labels]
     if not surprise:
         return following
     later = model.decoder.later[model.labels.index(current)] if current in model.labels else 0
@@ -98,7 +94,7 @@ def _library(
                 footage, end = open_clip(path, None, model, sources)
                 recognised = footage.recognised(end)
                 assert recognised is not None
-                for stretch in model.tracker.stretches(
+                for stretch in model.stretches(
                     recognised, None if model.knows_actions else footage.detected(end)
                 ):
                     yield path, _inside(stretch, end, row)

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -19,7 +19,7 @@ from kgaa.pipeline.objects import ObjectStage
 from kgaa.runtime.targets import devices
 from kgaa.settings import Settings
 from kgaa.storage.files import key_of
-from kgaa.storage.folders import export_names, videos_in
+from kgaa.storage.folders import VIDEO_SUFFIXES, export_names, videos_in
 from kgaa.types import Detections, Features, StrPath
 
 log = logging.getLogger("kgaa")
@@ -49,8 +49,8 @@ def extract_all(
     settings: Settings,
     **how: Any,
 ) -> Iterator[Outcome[Features]]:
-    named = _as_paths(paths)
-    videos = _videos(named)
+    named = as_paths(paths)
+    videos = videos_at(named)
     names = export_names(videos, [path if path.is_dir() else path.parent for path in named]) if export else {}
     tasks = [(path, Path(export, names[path]) if export else None) for path in _shard(videos, shard)]
     return _each(
@@ -68,19 +68,19 @@ def detect_all(
     **how: Any,
 ) -> Iterator[Outcome[Detections]]:
     job = Job(partial(ObjectStage, graph=load_graph(graph), **how), replace(settings, must_store=True), until)
-    videos = _seen(settings) if paths is None else _videos(_as_paths(paths))
+    videos = _seen(settings) if paths is None else videos_at(as_paths(paths))
     return _each(job, [(path, None) for path in _shard(videos, shard)], ray)
 
 
-def _as_paths(paths: StrPath | Iterable[StrPath]) -> list[Path]:
+def as_paths(paths: StrPath | Iterable[StrPath]) -> list[Path]:
     return [Path(paths)] if isinstance(paths, str | PathLike) else [Path(path) for path in paths]
 
 
-def _videos(paths: list[Path]) -> list[Path]:
+def videos_at(paths: list[Path], suffixes: Collection[str] = VIDEO_SUFFIXES) -> list[Path]:
     """Files as they are named, and the videos in folders, each once."""
     videos: dict[Path, Path] = {}
     for path in paths:
-        found = videos_in(path) if path.is_dir() else [path]
+        found = videos_in(path, suffixes) if path.is_dir() else [path]
         if not found:
             raise OptionError(f"{path}: there is no video in this folder; check the path, or name the files")
         for video in found:

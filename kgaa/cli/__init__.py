@@ -14,7 +14,7 @@ from kgaa.errors import KgaaError, cause
 
 _COMMANDS = [
     *(stages.extract_features, stages.detect_objects),
-    *(forecasts.anticipate, forecasts.suggest, forecasts.watch),
+    *(forecasts.anticipate, forecasts.watch, forecasts.segment, forecasts.suggest),
     *(training.train, training.evaluate),
     *(upkeep.graph, upkeep.cache),
 ]
@@ -57,7 +57,7 @@ class Commands(click.Group):
 )
 @click.version_option(package_name="kgaa")
 def main() -> None:
-    """Watch the first seconds of a task, and say which steps come next, when, and why."""
+    """Watch a task, and say what is happening, which steps come next, when, and why."""
     atexit.register(_skip_last_collection)
 
 

@@ -1,4 +1,4 @@
-"""``kgaa anticipate``, ``kgaa suggest`` and ``kgaa watch``."""
+"""``kgaa anticipate``, ``kgaa suggest``, ``kgaa watch`` and ``kgaa segment``."""
 
 import json
 from contextlib import closing
@@ -19,7 +19,7 @@ from kgaa.cli.options import (
     threshold_option,
     until_option,
 )
-from kgaa.reports.files import FORECASTS, PAGES, PICTURES, TIMELINES
+from kgaa.reports.files import ANNOTATIONS, FORECASTS, PAGES, PICTURES, TIMELINES
 
 _FOR_LOADING = "model", "graph", "threshold", "every_frame", "backbone", "weights", "detector", *RUNNING
 
@@ -83,7 +83,7 @@ def anticipate(
     export: str | None,
     **options: Any,
 ) -> None:
-    """Forecast the steps that follow a clip."""
+    """Say what is happening at the end of a clip, and what follows."""
     from kgaa.reports.text import forecast_text
 
     check_spared(export, truth, options["observed"])
@@ -136,10 +136,10 @@ def suggest(clip: str, as_json: bool, export: str | None, **options: Any) -> Non
 )
 @model_options
 def watch(source: str, as_json: bool, **options: Any) -> None:
-    """Forecast live, from a camera, a stream or a file.
+    """Follow a task live, from a camera, a stream or a file.
 
-    SOURCE is a camera's number or device, an address such as rtsp://HOST/PATH, or a file. Set KGAA_SOURCE in
-    its place to keep a password out of the list of processes.
+    SOURCE is a camera's number or device, an address such as rtsp://HOST/PATH, a video or a feature file. Set
+    KGAA_SOURCE in its place to keep a password out of the list of processes.
     """
     from kgaa.reports.text import live_text
 
@@ -150,3 +150,46 @@ def watch(source: str, as_json: bool, **options: Any) -> None:
             if not number and not as_json:
                 terminal.print(forecast.models["about"], err=True)
             terminal.print(json.dumps(forecast.to_dict()) if as_json else live_text(forecast))
+
+
+@click.command()
+@click.argument("paths", nargs=-1, required=True, metavar="PATH...")
+@click.option("--model", required=True, metavar="DIR", help="A model from `kgaa train`.")
+@click.option("--export", metavar="DIR", help="Write annotation files here. None is ever replaced.")
+@click.option(
+    "--format", type=click.Choice(ANNOTATIONS, case_sensitive=False), help="For --export. Default: csv."
+)
+@click.option("--fps", type=float, help="The frameRate of your Label Studio project. Default: 24, as there.")
+@json_option
+@shared("backbone", "weights", *RUNNING)
+def segment(
+    paths: tuple[str, ...],
+    as_json: bool,
+    export: str | None,
+    format: str | None,
+    fps: float | None,
+    **options: Any,
+) -> None:
+    """Label the steps of whole videos and folders, to correct and train on."""
+    from kgaa.apps.exports import annotation_files
+    from kgaa.reports.text import doubts_text, segmentation_text
+
+    if (format or fps) and not export:
+        raise click.UsageError("--format and --fps are for --export; give it a folder")
+    model, found = _load(options), []
+    videos, format = model.inputs(paths), format or "csv"
+    if export:
+        annotation_files(videos, export, format, fps)  # a refusal should come before the work
+    for each in model.segment(videos):
+        if each.error or not as_json:
+            terminal.print(each.error or segmentation_text(each), err=bool(each.error))
+        found += [] if each.error else [each]
+    if as_json:
+        terminal.print(json.dumps([each.to_dict() for each in found]))
+    if found[1:]:
+        terminal.print(doubts_text(found), err=as_json)
+    if export and found:
+        first, *others = kgaa.export_annotations(found, export, format=format, fps=fps)
+        terminal.print(f"Wrote {first}{f' and {len(others)} more' * bool(others)}.", err=True)
+    if len(found) < len(videos):
+        raise click.ClickException(f"{len(videos) - len(found)} of {len(videos)} videos could not be read")

@@ -57,12 +57,15 @@ def train(dataset: str, out: str, **options: Any) -> None:
     DATASET is a folder of annotated videos, an MS-TCN folder or the Breakfast download.
     After an interruption, the same command goes on where it stopped.
     """
+    from kgaa.reports.verdict import verdict_text
+
     model = kgaa.train(dataset, out, progress=terminal.progress, **options)
-    record = model.training
-    terminal.print(
-        f"{out}: {len(model.labels)} actions from the {model.input} of {record['videos']} videos, "
-        f"epoch {record['best_epoch']}"
+    reads_files = (
+        "features" in model.recipes
+        and model.recipes["features"].sample is not None
+        and len(model.recipes) == 1
     )
+    terminal.print(verdict_text(out, len(model.labels), model.input, model.training, reads_files))
 
 
 @click.command()
@@ -76,14 +79,14 @@ def train(dataset: str, out: str, **options: Any) -> None:
 @click.option("--observed", metavar="DIR", help="A recogniser's labels, in DIR/obs-ALPHA/VIDEO.txt.")
 @click.option("--save-predictions", metavar="DIR", help="Write the model's forecasts, for --predictions.")
 @json_option
-@output_option("--plot", PICTURES, "Draw the table, and the best and worst videos")
+@output_option("--plot", PICTURES, "Draw the table, the confusions, and the best and worst videos")
 @click.option(
     "--baseline", "baselines", multiple=True, metavar="NAME", help="Also train futr, paper or graph-only."
 )
 @click.option("--out", metavar="DIR", help="Keep the models of --cross-validate here, and reuse them.")
 @training_options
 def evaluate(dataset: str, as_json: bool, plot: str | None, **options: Any) -> None:
-    """Score forecasts by the standard protocol."""
+    """Score how a model follows a task, and its forecasts by the standard protocol."""
     from kgaa.reports.text import evaluation_text
 
     evaluation = kgaa.evaluate(dataset, progress=terminal.progress, **options)

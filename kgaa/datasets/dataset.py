@@ -10,7 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 from kgaa.errors import DataError, VideoError
-from kgaa.knowledge.names import fold
+from kgaa.knowledge.names import IDLE, fold, is_background
 from kgaa.storage.files import key_of
 from kgaa.types import Array, Segment
 
@@ -21,10 +21,9 @@ R = TypeVar("R")
 
 GAP_SECONDS = 0.1
 """A shorter gap between two steps is rounding. A longer one is idle time."""
-IDLE = "background"
 
 _MOST_MISTAKES = 50
-_FEWEST_GROUPS = 5
+_FEWEST_GROUPS, _MOST_FOLDS = 5, 6
 _VALIDATION_SHARE = 0.1
 
 
@@ -130,6 +129,12 @@ def labels_of(timelines: Iterable[Timeline]) -> tuple[str, ...]:
     return tuple(sorted({segment.action for timeline in timelines for segment in timeline.segments}))
 
 
+def usual_step(timelines: Iterable[Timeline]) -> float:
+    """The median length of a step, which sets a task's scale of time."""
+    lengths = [s.end - s.start for t in timelines for s in t.segments if not is_background(s.action)]
+    return float(np.median(lengths or 1))
+
+
 def groups_of(timelines: Sequence[Timeline]) -> list[list[Timeline]]:
     """Videos that must stay on one side of a split.
 
@@ -143,11 +148,19 @@ def groups_of(timelines: Sequence[Timeline]) -> list[list[Timeline]]:
     return list(groups.values()) if len(groups) >= _FEWEST_GROUPS else [[timeline] for timeline in timelines]
 
 
+def folds_of(timelines: Sequence[Timeline]) -> list[list[Timeline]]:
+    """Parts to leave out in turn."""
+    groups = groups_of(timelines)
+    count = min(_MOST_FOLDS, len(groups))
+    return [[timeline for group in groups[fold::count] for timeline in group] for fold in range(count)]
+
+
 def hold_out(
     timelines: Sequence[Timeline], rng: np.random.Generator
 ) -> tuple[list[Timeline], list[Timeline]]:
-    """Training and validation videos."""
-    groups = groups_of(timelines)
+    """Training and validation videos. A lone one is both."""
+    if len(groups := groups_of(timelines)) == 1:
+        return list(timelines), list(timelines)
     shuffled = [groups[i] for i in rng.permutation(len(groups))]
     held = max(1, round(_VALIDATION_SHARE * len(groups)))
     return [t for group in shuffled[held:] for t in group], [t for group in shuffled[:held] for t in group]

@@ -3,10 +3,11 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from kgaa.datasets.dataset import Dataset, Spellings, Split, labels_of
+from kgaa.datasets.dataset import Dataset, Spellings, Split, folds_of, labels_of
 from kgaa.datasets.footage import Footage
 from kgaa.errors import DataError, OptionError
 from kgaa.evaluation import systems
+from kgaa.evaluation.following import Followed, follow
 from kgaa.evaluation.metrics import BETAS, Answer, calibration_bins, measure
 from kgaa.evaluation.systems import Prior, Question
 from kgaa.knowledge.graph import KnowledgeGraph
@@ -33,6 +34,7 @@ class Bench:
     input: str = ""
     scores: list[Score] = field(default_factory=list)
     videos: list[VideoScore] = field(default_factory=list)
+    followed: list[Followed] = field(default_factory=list)
     bins: dict[tuple[str, bool | None], Array] = field(default_factory=dict)
 
     def questions(self, split: Split) -> dict[float, list[Question]]:
@@ -74,7 +76,12 @@ class Bench:
         self.check(split, reads)
         self.input = "features" if reads.recorded else "recognised labels" if self.observed else "true labels"
         ready = {name: self._ready(checkpoint, split) for name, checkpoint in models.items()}
-        prior, spellings = None if split.train is split.test else Prior(split.train), self.spellings(split)
+        spellings = self.spellings(split)
+        priors = _priors(split, ready[MODEL][0] if ready else None, spellings)
+        if reads.recorded:
+            for done, timeline in enumerate(split.test, start=1):
+                self.followed.append(follow(*ready[MODEL], timeline, spellings))
+                self.settings.progress("following", done, len(split.test))
 
         for alpha, questions in self.questions(split).items():
             answers: dict[tuple[str, bool | None], list[Answer]] = {}
@@ -84,7 +91,8 @@ class Bench:
                 for name, (model, footage) in ready.items():
                     observation = systems.observe(model, footage, question, steps)
                     if name == MODEL and observation.recognised:
-                        last = model.tracker.under_way(observation) or ""
+                        now = observation.situation.now
+                        last = now.action if now else spellings.idle()
                     for given in (True, False):
                         own[name, given] = systems.model_answer(
                             model, observation, question, given, spellings
@@ -95,6 +103,7 @@ class Bench:
                 if predictions:
                     others[PREDICTIONS, None] = systems.read_answer(predictions, question, spellings)
                 others[REPEAT, None] = systems.repeated(spellings(last), question)
+                prior = priors.get(question.timeline.name)
                 others |= {(PRIOR, given): prior(question, given) for given in (True, False) if prior}
                 for system, answer in [*own.items(), *others.items()]:
                     answers.setdefault(system, []).append(answer)
@@ -125,3 +134,18 @@ class Bench:
         if checkpoint.recogniser:
             footage.check(split.test, checkpoint.detection is not None)
         return Model(checkpoint), footage
+
+
+def _priors(split: Split, model: Model | None, spellings: Spellings) -> dict[str, Prior]:
+    """For each test video. With no training videos it is the model's own, or else that of the other folds."""
+    if split.train is not split.test or model:
+        prior = (
+            Prior.in_model(model, spellings) if model and split.train is split.test else Prior.of(split.train)
+        )
+        return {timeline.name: prior for timeline in split.test}
+    folds = folds_of(split.test)
+    priors: dict[str, Prior] = {}
+    for fold in folds if folds[1:] else ():
+        prior = Prior.of([timeline for other in folds if other is not fold for timeline in other])
+        priors |= {timeline.name: prior for timeline in fold}
+    return priors

@@ -11,6 +11,7 @@ from kgaa.datasets.dataset import Dataset
 from kgaa.datasets.layouts import open_dataset, split_of, with_splits
 from kgaa.errors import OptionError, check_range
 from kgaa.evaluation.bench import MODEL, Bench
+from kgaa.evaluation.following import summary
 from kgaa.evaluation.metrics import calibration_error
 from kgaa.results import Evaluation
 from kgaa.settings import Settings
@@ -94,7 +95,8 @@ def evaluate(
         for number in numbers:
             bench.score(number, split_of(data, number), {}, theirs)
     errors = {system: calibration_error(bins) for system, bins in bench.bins.items()}
-    return Evaluation(str(dataset), bench.input, tuple(bench.scores), errors, tuple(bench.videos))
+    following = summary(bench.followed) if bench.followed else None
+    return Evaluation(str(dataset), bench.input, tuple(bench.scores), errors, tuple(bench.videos), following)
 
 
 def _split_for(checkpoint: Checkpoint, data: Dataset) -> int | None:

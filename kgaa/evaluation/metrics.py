@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
-from kgaa.types import Array
+from kgaa.types import Array, Segment
 
 BETAS = (0.1, 0.2, 0.3, 0.5)
 
@@ -63,14 +63,33 @@ def measure(
 
 
 def calibration_bins(truth: Array, answer: Answer, alpha: float) -> Array:
-    """For each tenth of confidence, how many frames have it, and by how much in all it is too high."""
     assert answer.confidence is not None
     future = truth[observed_frames(len(truth), alpha) :][: len(answer.actions)]
-    confidence, right = answer.confidence[: len(future)], answer.actions[: len(future)] == future
+    return binned(answer.confidence[: len(future)], answer.actions[: len(future)] == future)
+
+
+def binned(confidence: Array, right: Array) -> Array:
+    """For each tenth of confidence, how many answers have it, and by how much in all it is too high."""
     bins = (confidence * _CONFIDENCE_BINS).astype(int).clip(max=_CONFIDENCE_BINS - 1)
     return np.stack([np.bincount(bins, weights, _CONFIDENCE_BINS) for weights in (None, confidence - right)])
 
 
 def calibration_error(bins: Array) -> float:
-    """The expected gap between confidence and being right, from a sum of ``calibration_bins``."""
+    """The expected gap between confidence and being right, from a sum of ``binned`` answers."""
     return float(np.abs(bins[1]).sum() / max(bins[0].sum(), 1))
+
+
+def edit_score(truth: Sequence[Segment], steps: Sequence[Segment]) -> float:
+    """Lea et al. 2017: 1 less the normalised edit distance between the two orders."""
+    return Levenshtein.normalized_similarity(*([step.action for step in each] for each in (truth, steps)))
+
+
+def matches(truth: Sequence[Segment], steps: Sequence[Segment], least: float = 0.5) -> int:
+    """Lea et al. 2017: the true steps that one of the same action overlaps by ``least`` of their union."""
+
+    def overlap(true: Segment, step: Segment) -> float:
+        shared = min(true.end, step.end) - max(true.start, step.start)
+        return (true.action == step.action) * shared / (max(true.end, step.end) - min(true.start, step.start))
+
+    best = ((max(truth, key=lambda true: overlap(true, step)), step) for step in steps if truth)
+    return len({true for true, step in best if overlap(true, step) >= least})

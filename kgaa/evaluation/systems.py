@@ -1,9 +1,10 @@
 """The forecasters that are scored: a model, the two baselines, and another system's files."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from kgaa.evaluation.metrics import Answer, forecast_frames, observed_frames
 from kgaa.knowledge.drafting import unlinked
 from kgaa.knowledge.graph import KnowledgeGraph
 from kgaa.knowledge.names import fold
+from kgaa.models.decoding import Decoder, DecoderSettings
 from kgaa.models.model import Model
 from kgaa.models.observation import Observation
 from kgaa.pipeline.clips import RecordedClip
@@ -78,7 +80,7 @@ def observe(model: Model, footage: Footage, question: Question, steps: list[Segm
     known, timeline = {model.graph.find(label) for label in model.labels}, question.timeline
     shown = [] if model.recogniser else [step for step in steps if model.graph.find(step.action) in known]
     clip = RecordedClip(model, partial(footage.features, timeline), partial(footage.detections, timeline))
-    return model.observer.observe(clip, question.until, steps=shown)
+    return model.observe(clip, question.until, steps=shown)
 
 
 def model_answer(
@@ -111,23 +113,36 @@ def repeated(action: str, question: Question) -> Answer:
     return Answer(np.full(len(question.future), action, object))
 
 
+@dataclass(frozen=True, eq=False)
 class Prior:
     """Sees nothing: decodes how the training videos usually go, as the model decodes its probabilities."""
 
-    def __init__(self, timelines: Sequence[Timeline]) -> None:
-        self._labels = labels = labels_of(timelines)
+    labels: tuple[str, ...]
+    decoder: Decoder
+    lengths: Array
+
+    @classmethod
+    def of(cls, timelines: Sequence[Timeline]) -> Self:
+        labels = labels_of(timelines)
         variations = Variations(timelines, labels, KnowledgeGraph(unlinked(labels)))
-        self._decoder = decoder_of(variations, False, np.random.default_rng(0))
-        self._lengths = np.array([timeline.duration for timeline in timelines])
+        decoder = decoder_of(variations, False, np.random.default_rng(0))
+        return cls(labels, decoder, np.array([timeline.duration for timeline in timelines]))
+
+    @classmethod
+    def in_model(cls, model: Model, spellings: Spellings) -> Self:
+        """For when the training videos are not at hand."""
+        labels = tuple(spellings.known.get(fold(label), label) for label in model.labels)
+        decoder = replace(model.decoder, settings=DecoderSettings())
+        return cls(labels, decoder, decoder.usual[-1].sum(keepdims=True))
 
     def __call__(self, question: Question, length_given: bool) -> Answer:
-        now, longer = question.until, self._lengths[self._lengths > question.until]
+        now, longer = question.until, self.lengths[self.lengths > question.until]
         length = question.length if length_given else float(np.median(longer)) if len(longer) else 1.1 * now
-        count = self._decoder.settings.ticks
-        usual = self._decoder.usual_between(np.linspace(now / length, 1, count + 1)).clip(0)
-        path = self._decoder.path(usual, now / length)
+        count = self.decoder.settings.ticks
+        usual = self.decoder.usual_between(np.linspace(now / length, 1, count + 1)).clip(0)
+        path = self.decoder.path(usual, now / length)
         ticks = ((question.future - now) / (length - now) * count).astype(int).clip(max=count - 1)
-        return Answer(np.array(self._labels, object)[path[ticks]])
+        return Answer(np.array(self.labels, object)[path[ticks]])
 
 
 def read_answer(folder: Path, question: Question, spellings: Spellings) -> Answer:

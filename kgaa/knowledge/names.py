@@ -9,6 +9,9 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
+IDLE = "background"
+"""The name of idle time, where a data set has none of its own."""
+
 
 @lru_cache(maxsize=16384)
 def fold(name: str) -> str:

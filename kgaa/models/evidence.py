@@ -2,14 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from enum import IntEnum
 from typing import Any, Protocol, Self
 
 import numpy as np
 
 from kgaa.knowledge.graph import KnowledgeGraph
-from kgaa.types import Array, Segment
+from kgaa.types import Array, Features, Segment
 
-_COLUMNS = "starts", "ends", "instants", "scores", "rows"
+_COLUMNS = "starts", "ends", "instants", "scores", "rows", "sights", "coming"
+
+
+class Sight(IntEnum):
+    """What a row is a picture of."""
+
+    TASK = 0
+    STILL = 1
+    """The task's scene, or one like it, with nobody at work."""
+    FOREIGN = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +40,10 @@ class Evidence:
     """The backbone or the detector that it comes from."""
     rows: Array | None = None
     """(T, D) the features behind the scores, for the published recipe, whose encoder reads those."""
+    sights: Array | None = None
+    """(T,) each row's ``Sight``, if the source can tell."""
+    coming: Array | None = None
+    """(T, nodes) how much each row looks like the time before that step, if the source can tell."""
 
     @classmethod
     def of_rows(
@@ -37,6 +51,12 @@ class Evidence:
     ) -> Self:
         """Each row's scores stand for the time since the row before it."""
         return cls(nodes, np.append(0, ends[:-1]), ends, instants, scores, **rest)
+
+    @classmethod
+    def of_features(cls, nodes: tuple[str, ...], features: Features, scores: Array, **rest: Any) -> Self:
+        return cls.of_rows(
+            nodes, features.times, features.middles, scores, source=features.recipe.model, **rest
+        )
 
     @classmethod
     def of_steps(cls, steps: Sequence[Segment], until: float) -> Self:
@@ -50,15 +70,19 @@ class Evidence:
         """The newest scores stand until there are newer ones (a zero-order hold)."""
         return replace(self, ends=np.append(self.ends[:-1], seconds))
 
-    def first(self, count: int) -> Self:
-        return replace(self, **{name: column[:count] for name, column in self._columns().items()})
+    def __getitem__(self, chosen: slice | Array) -> Self:
+        return replace(self, **{name: column[chosen] for name, column in self._columns().items()})
+
+    def between(self, start: float, end: float) -> Self:
+        """The rows that end after ``start`` and by ``end``."""
+        return self[slice(*np.searchsorted(self.ends, [start + 1e-6, end + 1e-6]))]
 
     def then(self, later: Self) -> Self:
         """The rows of both. The first of the ``later`` ones stands for any gap between them."""
         joined: dict[str, Any] = {
             name: np.concatenate([own, getattr(later, name)]) for name, own in self._columns().items()
         }
-        joined["starts"] = np.append(0, joined["ends"][:-1])
+        joined["starts"] = np.append(joined["starts"][0], joined["ends"][:-1])
         return replace(self, **joined)
 
     def _columns(self) -> dict[str, Any]:
@@ -86,6 +110,11 @@ class Unseen:
 
     def detected(self, until: float) -> None:
         return None
+
+
+def softmax(logits: Array) -> Array:
+    odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    return odds / odds.sum(axis=-1, keepdims=True)
 
 
 def to_nodes(names: Sequence[str], graph: KnowledgeGraph) -> Array:

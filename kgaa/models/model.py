@@ -1,20 +1,28 @@
-"""A checkpoint at work: its recognisers, observer, tracker, network and decoder."""
+"""A checkpoint at work: its recognisers, tracker, observer, network and decoder."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
-from itertools import groupby
 
 import numpy as np
 import torch
 
 from kgaa.errors import ModelError, cause
 from kgaa.knowledge.graph import KnowledgeGraph
+from kgaa.models.alerts import Rules
 from kgaa.models.batch import Batch
-from kgaa.models.decoding import Decoder, DecoderSettings, interpolated
-from kgaa.models.futr import Prediction
+from kgaa.models.beam import BeamSettings
+from kgaa.models.cues import Cues
+from kgaa.models.decoding import Decoder, DecoderSettings
+from kgaa.models.evidence import Clip
 from kgaa.models.graph_search import Context, GraphTensors
-from kgaa.models.network import Architecture, DenseNetwork
+from kgaa.models.learnt import LearntRecogniser
+from kgaa.models.network import Architecture
 from kgaa.models.observation import Observation, Observer, ObserverSettings
+from kgaa.models.outlook import Outlook, OutlookSettings, Planner
+from kgaa.models.prediction import Future, Predicted
+from kgaa.models.presence import Presence
+from kgaa.models.procedure import Procedure
 from kgaa.models.recognisers import (
     AliasRecogniser,
     LinearRecogniser,
@@ -22,36 +30,11 @@ from kgaa.models.recognisers import (
     Recogniser,
     objects_of,
 )
-from kgaa.models.tracker import Tracker, TrackerSettings
+from kgaa.models.stretches import Stretches, StretchSettings
+from kgaa.models.tracker import Track, Tracker, TrackerSettings
 from kgaa.storage.checkpoint import Checkpoint, pinned
 from kgaa.storage.files import key_of
-from kgaa.types import Array, Step
-
-
-@dataclass(frozen=True, eq=False)
-class Future:
-    """Stretches of time without gaps, from the present to as far as the model looks."""
-
-    actions: list[str]
-    chances: Array
-    probabilities: Array
-    """(stretches, classes) of every action. What is missing from 1 is that the activity is over."""
-    bounds: Array
-    length: float
-    """The whole activity's, as given or else as estimated."""
-    decoder: Decoder
-
-    def steps(self, until: float = np.inf) -> list[Step]:
-        """A step is a run of one action. It is cut at ``until``, and its confidence is for what is left."""
-        bounds, steps, first = self.bounds.clip(max=until), [], 0
-        for action, run in groupby(self.actions):
-            last = first + len(list(run))
-            if bounds[first] < bounds[last]:
-                chance = np.average(self.chances[first:last], weights=np.diff(bounds[first : last + 1]))
-                confidence = float(self.decoder.confidence(chance))
-                steps.append(Step(action, float(bounds[first]), float(bounds[last]), confidence))
-            first = last
-        return steps
+from kgaa.types import Segment, Step
 
 
 class Model:
@@ -76,14 +59,22 @@ class Model:
             )
             self.recogniser = _recogniser(checkpoint, graph)
             self.object_recogniser = pinned(ObjectRecogniser, detection["recogniser"]) if detection else None
+            self.tracker = Tracker(
+                self.labels,
+                Procedure.from_tensors(tensors["procedure"]),
+                pinned(TrackerSettings, checkpoint.tracker),
+                pinned(BeamSettings, checkpoint.beam),
+                Rules(**tensors["alerts"]) if "alerts" in tensors else None,
+            )
+            self._planner = Planner(self.tracker, self.decoder, pinned(OutlookSettings, checkpoint.outlook))
             observing = pinned(ObserverSettings, checkpoint.observer)
-            tracking = pinned(TrackerSettings, checkpoint.tracker)
+            stretching = pinned(StretchSettings, checkpoint.stretches)
         except (TypeError, KeyError, RuntimeError) as error:
             raise ModelError(
                 f"{name}: the weights do not fit model.json ({cause(error)}); copy it again"
             ) from error
         self.observer = Observer(graph, checkpoint.graph, self.labels, observing)
-        self.tracker = Tracker(graph, self.labels, self.knows_actions, tracking)
+        self.stretches = Stretches(graph, self.labels, self.knows_actions, stretching)
         self._tensors = GraphTensors.of(graph, checkpoint.graph, self.labels)
 
     @cached_property
@@ -96,59 +87,78 @@ class Model:
         """Whether it has learnt what its actions look like."""
         return self.recogniser is not None and self.recogniser.knows_actions
 
+    def labelled(self, steps: Sequence[Segment]) -> tuple[Segment, ...]:
+        """Under the names that the model's forecasts use, which may be the graph's aliases."""
+        find = self.graph.find
+        labels = {at: label for label in self.labels if (at := find(label)) is not None}
+        return tuple(
+            step if (at := find(step.action)) not in labels else replace(step, action=labels[at])
+            for step in steps
+        )
+
+    def observe(
+        self,
+        clip: Clip,
+        until: float,
+        objects: Sequence[str] = (),
+        steps: Sequence[Segment] = (),
+        track: Track | None = None,
+    ) -> Observation:
+        """The clip at ``until``, with what is stated. A stream gives the ``track`` that it has kept up."""
+        facts, guessed = self.labelled(steps), []
+        if self.knows_actions:
+            track = track or self.tracker.follow(clip.recognised(until), facts, until)
+        else:
+            recognised, detected = self.observer.recent(clip, until)
+            guessed = _around(facts, self.stretches.steps(recognised, detected) if recognised else [])
+            track = self.tracker.follow(None, sorted([*facts, *guessed], key=lambda step: step.start), until)
+        situation = self.tracker.situation(track, until)
+        if situation.now and guessed and guessed[-1].end >= until:
+            situation = replace(
+                situation, now=replace(situation.now, probability=round(guessed[-1].confidence, 3))
+            )
+        observation = self.observer.observe(
+            clip, until, objects, steps, situation.steps(until), situation.run
+        )
+        return replace(observation, situation=situation, track=track)
+
     def search(self, observation: Observation) -> Context | None:
         return self.network.search(Batch.of([observation]), self._tensors)
 
-    def future(
-        self, observation: Observation, length: float | None = None, context: Context | None = None
-    ) -> Future:
-        """``length`` is the whole activity's, if it is known. ``context`` saves the graph search."""
-        network, batch, now = self.network, Batch.of([observation]), observation.now
-        context = context or self.search(observation)
-        prediction = network(batch, context)
-        if length is None:
-            left = np.sort(network.log_remaining(batch, context, prediction)[0].double().exp().numpy())
-        else:
-            left = np.array([length - now])
-        length = now + float(np.median(left))
+    def outlook(
+        self, observation: Observation, end: float | None = None, context: Context | None = None
+    ) -> Outlook:
+        """The likeliest future. ``end`` is the activity's, if known. ``context`` saves the graph search."""
+        return self._planner(observation, Predicted(self.network, self._tensors, observation, context), end)
 
-        if isinstance(network, DenseNetwork):
-            path, probabilities, ends = self._dense_steps(network, batch, context, prediction, left)
-        else:
-            path, probabilities, ends = _queried_steps(prediction)
-        bounds = now + min(length - now, network.architecture.span * length) * np.append(0, ends)
-        actions = [self.labels[action] for action in path.tolist()]
-        chances = probabilities[np.arange(len(path)), path]
-        return Future(actions, chances, probabilities, bounds, length, self.decoder)
-
-    def _dense_steps(
-        self,
-        network: DenseNetwork,
-        batch: Batch,
-        context: Context | None,
-        prediction: Prediction,
-        left: Array,
-    ) -> tuple[Array, Array, Array]:
-        """Each tick's class, all probabilities, and its end. ``left`` has the equally likely times remaining.
-
-        The steps are those for the middle one, since a blend of futures would end several times. Their
-        probabilities allow for all.
-        """
-        now, middle, ticks = float(batch.now), len(left) // 2, self.decoder.settings.ticks
-        times, futures = (np.arange(ticks) + 0.5) / ticks * left[middle], []
-        for seconds in left:
-            logits = network.dense(batch, context, prediction, self._tensors, batch.now + float(seconds))
-            bins = logits[0].softmax(0).T.numpy()
-            curves = interpolated(bins, network.f_dense.bin_centres, times / seconds)
-            futures.append(curves * (times < seconds)[:, None])
-        path = self.decoder.path(futures[middle], now / (now + left[middle]), length_known=len(left) == 1)
-        return path, np.mean(futures, axis=0), np.arange(1, ticks + 1) / ticks
+    def future(self, observation: Observation, end: float | None = None) -> Future:
+        """The future as the benchmarks score it, where a rare action counts as much as a common one."""
+        predicted, now = Predicted(self.network, self._tensors, observation, None), observation.now
+        left = predicted.left() if end is None else np.array([end - now])
+        curves, middle = predicted.curves(left, self.decoder.settings.ticks), float(np.median(left))
+        if (path := curves.queried) is None:
+            elapsed = float(observation.times[-1])
+            path = self.decoder.path(
+                curves.central, elapsed / (elapsed + middle), length_known=end is not None
+            )
+        actions, chances = (
+            [self.labels[action] for action in path.tolist()],
+            curves.blended[range(len(path)), path],
+        )
+        return Future(actions, chances, curves.blended, now + curves.edges, now + middle, self.decoder)
 
 
 def _recogniser(checkpoint: Checkpoint, graph: KnowledgeGraph) -> Recogniser | None:
     match checkpoint.recogniser:
         case None:
             return None
+        case {"kind": "learnt", "presence": presence, "cues": cues}:
+            return LearntRecogniser.from_tensors(
+                checkpoint.labels,
+                checkpoint.tensors["recogniser"],
+                pinned(Presence, presence),
+                pinned(Cues, cues),
+            )
         case {"kind": "linear"}:
             objects = objects_of(checkpoint.graph)
             return LinearRecogniser(checkpoint.labels, objects, **checkpoint.tensors["recogniser"])
@@ -157,12 +167,16 @@ def _recogniser(checkpoint: Checkpoint, graph: KnowledgeGraph) -> Recogniser | N
     raise KeyError(f"no recogniser is {checkpoint.recogniser}")
 
 
-def _queried_steps(prediction: Prediction) -> tuple[Array, Array, Array]:
-    """FUTR's decoding: each query's action up to the first NONE, all probabilities, and where it ends."""
-    probabilities = prediction.actions[0].softmax(1)
-    probabilities[0, -1] = 0  # there is at least one step
-    actions = probabilities.argmax(1)
-    before_none = (actions == probabilities.shape[1] - 1).cumsum(0) == 0
-    ends = prediction.shares(before_none[None])[0].double().cumsum(0)
-    actions, probabilities, ends = (each[before_none] for each in (actions, probabilities, ends / ends[-1]))
-    return actions.numpy(), probabilities[:, :-1].numpy(), ends.numpy()
+def _around(facts: Sequence[Segment], guesses: list[Step]) -> list[Step]:
+    """What is left of the ``guesses`` before and after each of the ``facts``."""
+    for fact in facts:
+        parts = (
+            part
+            for guess in guesses
+            for part in (
+                replace(guess, end=min(guess.end, fact.start)),
+                replace(guess, start=max(guess.start, fact.end)),
+            )
+        )
+        guesses = [part for part in parts if part.start < part.end]
+    return guesses

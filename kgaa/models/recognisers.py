@@ -6,24 +6,26 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 
 from kgaa.knowledge.graph import KnowledgeGraph
-from kgaa.models.evidence import Evidence
+from kgaa.models.evidence import Evidence, softmax
 from kgaa.types import AGREEMENT_SECONDS, Array, Detections, Features, agreed
 
 PRETRAINED_WEIGHT = 0.6
 
 
 class Recogniser(Protocol):
-    """A row's scores depend on that row alone, so a stream may give its rows a few at a time."""
-
     knows_actions: ClassVar[bool]
     """Whether its first columns are a probability for each of the model's actions."""
 
-    def __call__(self, features: Features) -> Evidence: ...
+    def read(self, features: Features, memory: Any = None) -> tuple[Evidence, Any]:
+        """Each row's scores from that row and those before, and the ``memory`` to read later rows with."""
+
+    def whole(self, features: Features) -> Evidence:
+        """A whole video's, in which later rows may count too."""
 
 
 @dataclass(frozen=True, eq=False)
 class LinearRecogniser:
-    """A linear probe, learnt from labels. After the actions it says whether the activity uses each object."""
+    """The linear probe of checkpoints before format 3. After the actions it scores the objects in use."""
 
     knows_actions: ClassVar[bool] = True
 
@@ -33,20 +35,14 @@ class LinearRecogniser:
     """(D, actions + objects)"""
     bias: Array
 
-    def __call__(self, features: Features) -> Evidence:
-        logits, source = self.logits(features.values), features.recipe.model
-        return self.evidence(logits, features.times, features.middles, source=source, rows=features.values)
+    def read(self, features: Features, memory: None = None) -> tuple[Evidence, None]:
+        return self.whole(features), None
 
-    def logits(self, values: Array) -> Array:
-        """In fp64 a row's logits do not depend on how many rows there are, so a stream gets a clip's."""
-        return (values @ self.weight.astype(float) + self.bias).astype(np.float32)
-
-    def evidence(self, logits: Array, ends: Array, instants: Array, **rest: Any) -> Evidence:
-        """A softmax over the actions, and a sigmoid for each object."""
+    def whole(self, features: Features) -> Evidence:
+        logits = (features.values @ self.weight.astype(float) + self.bias).astype(np.float32)
         actions, objects = np.split(logits, [len(self.actions)], axis=1)
-        odds = np.exp(actions - actions.max(axis=1, keepdims=True))
-        scores = [odds / odds.sum(axis=1, keepdims=True), 0.5 + 0.5 * np.tanh(objects / 2)]
-        return Evidence.of_rows(self.actions + self.objects, ends, instants, np.hstack(scores), **rest)
+        scores = np.hstack([softmax(actions), 0.5 + 0.5 * np.tanh(objects / 2)])
+        return Evidence.of_features(self.actions + self.objects, features, scores, rows=features.values)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,16 +54,13 @@ class AliasRecogniser:
     graph: KnowledgeGraph
     weight: float
 
-    def __call__(self, features: Features) -> Evidence:
+    def read(self, features: Features, memory: None = None) -> tuple[Evidence, None]:
+        return self.whole(features), None
+
+    def whole(self, features: Features) -> Evidence:
         known = [number for number, name in enumerate(features.classes) if self.graph.find(name) is not None]
-        return Evidence.of_rows(
-            tuple(features.classes[number] for number in known),
-            features.times,
-            features.middles,
-            features.class_scores[:, known].astype(np.float32),
-            weight=self.weight,
-            source=features.recipe.model,
-        )
+        names, scores = tuple(features.classes[number] for number in known), features.class_scores[:, known]
+        return Evidence.of_features(names, features, scores.astype(np.float32), weight=self.weight)
 
 
 @dataclass(frozen=True)

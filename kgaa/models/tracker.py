@@ -1,124 +1,264 @@
-"""The tracker: which steps the evidence shows, and when. "The step under way" is defined here alone."""
+"""The tracker: what has happened and what is happening. "The step under way" is defined here alone."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import groupby, pairwise
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from kgaa.knowledge.graph import KnowledgeGraph
-from kgaa.models.decoding import viterbi
-from kgaa.models.evidence import Evidence, positions_in, to_nodes
-from kgaa.models.observation import Observation
-from kgaa.types import TIME_TOLERANCE, Array, Segment
+from kgaa.knowledge.names import is_background
+from kgaa.models.alerts import Raised, Rules
+from kgaa.models.beam import BREAK, MOST_DONE, PAUSE, Beam, BeamSettings, Filter, Links
+from kgaa.models.evidence import Evidence, Sight, softmax
+from kgaa.models.procedure import Procedure
+from kgaa.types import TIME_TOLERANCE, Alert, Array, Next, Now, Seen, Segment, Situation, State
+
+LEVELS = np.array([0.1, 0.5, 0.9])
+"""The quantiles that a range of times gives."""
+
+MOST_NEXT, LEAST_NEXT = 5, 0.05
 
 
 @dataclass(frozen=True)
 class TrackerSettings:
-    least_chance: float = 0.02
-    switch: float = 3.0
-    """A change of action costs this many nat-seconds, so a step must be plain to see for about 1.5 s."""
-    nearby_seconds: float = 4.0
-    """How far from a row an object may be detected, and still count for it."""
-    nothing: float = 0.25
-    """The evidence from objects at which an action is as likely as none."""
+    tick: float
+    """Of the rows that end within one such time, the first is read."""
+    looks: float
+    """How many independent looks a second of rows is worth, since neighbouring rows err together."""
+    least_chance: float = 0.003
+    balance: float = 0.5
+    """The power of each action's share of the time that its score is divided by."""
+    now: Sequence[float] = (0.6, 0.45, 0.1)
+    smoothed: Sequence[float] = (0.6, 0.3, 0.1)
+    """Calibration, live and of whole videos: the weights of ``calibration_terms``."""
+    following: Sequence[float] = (0.7, 1.5, 0.0)
+    """The same for the next step, whose row term is how much the row looks like the time before it."""
+    waits: Sequence[float] = (1.0, 1.0, 1.0)
+    """What each quantile of the time until the next step is multiplied by."""
+    over: float = 0.6
+    """The probability of the end at which idle time counts as finished."""
 
 
-class Stretch(NamedTuple):
-    start: float
-    end: float
-    chances: Array
-    """(classes,) the mean of each action's. What is missing from 1 is that none of them shows."""
+class Belief(NamedTuple):
+    """The filter's probabilities before calibration. Each has a last entry for idle time, or for the end."""
+
+    now: Array
+    row: Array
+    """The newest row's, by itself."""
+    following: Array
+    coming: Array
+    waits: Array
 
 
-@dataclass(frozen=True, eq=False)
+class Track(NamedTuple):
+    """All that the tracker keeps of a clip. Its size does not grow with time."""
+
+    beam: Beam
+    row: Array
+    coming: Array
+    time: float = 0.0
+    instant: float = -math.inf
+    """The end of the newest row that was read, and when its picture was taken."""
+    sight: int = Sight.TASK
+    fact: bool = False
+    """Whether the present was stated."""
+    run: int = 1
+    alerts: Raised = {}  # noqa: RUF012  it is never changed
+    links: Links | None = None
+    """From the track before this. If None, the states are the same."""
+
+
+@dataclass(eq=False)
 class Tracker:
-    """Viterbi decoding of each row's action, with a fixed cost for a change. Stated steps are facts."""
-
-    graph: KnowledgeGraph
     labels: tuple[str, ...]
-    knows_actions: bool
-    """That of the model's recogniser. If it does not, steps are told by their objects."""
+    procedure: Procedure
     settings: TrackerSettings
+    search: BeamSettings = field(default_factory=BeamSettings)
+    rules: Rules | None = None
 
-    def under_way(self, observation: Observation) -> str | None:
-        """The step at the observation's end, or None if nothing shows one."""
-        last = self.steps(observation)[-1:]
-        return last[0].action if last and last[0].end > observation.now - TIME_TOLERANCE else None
+    def __post_init__(self) -> None:
+        self.steps = steps_among(self.labels)
+        self.filter = Filter(self.procedure, self.search)
+        self.classes = np.array([*map(self._class_of, self.labels)])
+        """Each label's step, or the number of idle time."""
+        self._to_classes = np.eye(len(self.steps) + 1)[self.classes]
+        self._labelled = self._to_classes.any(axis=0)
+        self._rarity = (self.procedure.shares + 1e-3) ** -self.settings.balance
+        self.start = Track(self.filter.start, np.ones(len(self.steps) + 1), np.zeros(len(self.steps) + 1))
 
-    def steps(self, observation: Observation) -> tuple[Segment, ...]:
-        """What was stated, and around that each step that is likelier than none."""
-        steps: list[Segment] = []
-        if stated := observation.stated:
-            steps += self.labelled(
-                list(map(Segment, stated.nodes, stated.starts.tolist(), stated.ends.tolist()))
+    def follow(self, evidence: Evidence | None, facts: Sequence[Segment], until: float) -> Track:
+        """A clip from its start. ``facts`` replace the rows that they cover. Without rows, gaps are idle."""
+        track = self.start
+        for fact in [*(fact for fact in facts if fact.start < until), None]:
+            start = fact.start if fact else until
+            if start > track.time + TIME_TOLERANCE:
+                track = (
+                    self.then(track, evidence.between(track.time, start)) if evidence else self._idle(track)
+                )
+            if fact:
+                track = self._told(track._replace(time=start), fact.action, min(fact.end, until))
+        return track
+
+    def then(self, track: Track, evidence: Evidence) -> Track:
+        for later in self.tracks(track, evidence):
+            track = later
+        return track
+
+    def tracks(self, track: Track, evidence: Evidence) -> Iterator[Track]:
+        """The track after each of the rows that are read."""
+        settings, ends = self.settings, evidence.ends
+        ticks = np.floor(np.append(track.time, ends) / settings.tick + 1e-6)
+        due = np.flatnonzero((np.diff(ticks) > 0) | (np.arange(len(ends)) == 0) & (track.time == 0))
+        rows = evidence.scores[due, : len(self.labels)] @ self._to_classes * self._rarity
+        rows = rows / rows.sum(axis=1, keepdims=True) + settings.least_chance
+        sights = np.zeros(len(ends), int) if evidence.sights is None else evidence.sights
+        comings = 0 * rows if evidence.coming is None else evidence.coming[due] @ self._to_classes
+        for row, coming, end, instant, sight in zip(
+            rows,
+            comings,
+            *(column[due].tolist() for column in (ends, evidence.instants, sights)),
+            strict=True,
+        ):
+            change, seconds, links = max((track.instant + instant) / 2, 0), end - track.time, None
+            if track.fact:
+                change = track.time
+            if sight == Sight.TASK:
+                likelihoods = row ** min(settings.looks * seconds, 1) * self._labelled
+                beam, links = self.filter.advance(track.beam, change, seconds, likelihoods)
+            else:
+                beam = self.filter.stopped(track.beam, change, BREAK)
+            if sight == Sight.STILL and not track.time:
+                instant = -math.inf  # if the next row moves, its step was there from the start
+            track = self._settled(
+                Track(
+                    beam,
+                    row,
+                    coming * (sight == Sight.TASK),
+                    end,
+                    instant,
+                    sight,
+                    False,
+                    track.run,
+                    track.alerts,
+                    links,
+                )
             )
-        if observation.recognised:
-            steps += (
-                Segment(self.labels[chances.argmax()], start, end)
-                for start, end, chances in self.stretches(observation.recognised, observation.detected)
-                if chances.max() > 1 - chances.sum()
-            )
-        times = sorted({time for step in steps for time in (step.start, step.end)})
-        pieces = [
-            (next((step.action for step in steps if step.start <= start < step.end), None), start, end)
-            for start, end in pairwise(times)
-        ]
-        runs = [(action, list(run)) for action, run in groupby(pieces, key=lambda piece: piece[0])]
-        return tuple(Segment(action, run[0][1], run[-1][2]) for action, run in runs if action)
+            yield track
 
-    def stretches(self, recognised: Evidence, detected: Evidence | None) -> list[Stretch]:
-        """The rows' time in stretches of one action each."""
-        instants, seconds = recognised.instants, recognised.ends - recognised.starts
-        if self.knows_actions:
-            chances = recognised.scores[:, : len(self.labels)]
-        else:
-            chances = self._from_objects(recognised, detected)
+    def belief(self, track: Track, until: float) -> Belief:
+        beam, size, procedure = track.beam, len(self.steps), self.procedure
+        following, working = self.filter.following(beam).copy(), beam.working
+        following[working, beam.steps[working]] = 0
+        following = beam.weights @ (following / following.sum(axis=1, keepdims=True))
 
-        path = chances.argmax(axis=1)
-        if len(contenders := np.unique(path)) > 1:
-            changes = np.full((len(contenders),) * 2, self.settings.switch)
-            scores = np.log(chances[:, contenders] + self.settings.least_chance) * seconds[:, None]
-            path = contenders[viterbi(scores, changes, 0 * changes)]
-        rows, bounds = [0], [0.0]
-        for row in np.flatnonzero(path[1:] != path[:-1]).tolist():
-            # The change lies between two rows' instants, where the old action's lead runs out.
-            lead = chances[row : row + 2, path[row]] - chances[row : row + 2, path[row + 1]]
-            share = lead[0] / (lead[0] - lead[1]) if lead[0] > 0 > lead[1] else 0.5
-            rows.append(row + 1)
-            bounds.append(float(instants[row] + share * (instants[row + 1] - instants[row])))
-        return [
-            Stretch(start, end, seconds[first:last] @ chances[first:last] / seconds[first:last].sum())
-            for start, end, first, last in zip(
-                bounds, [*bounds[1:], float(recognised.ends[-1])], rows, [*rows[1:], None], strict=True
-            )
-        ]
-
-    def labelled(self, steps: Sequence[Segment]) -> tuple[Segment, ...]:
-        """Under the names that the model's forecasts use, which may be the graph's aliases."""
-        find = self.graph.find
-        labels = {at: label for label in self.labels if (at := find(label)) is not None}
-        return tuple(
-            step if (at := find(step.action)) not in labels else replace(step, action=labels[at])
-            for step in steps
+        steps, ages = beam.steps[:, None], (until - np.where(working, beam.since, beam.ended))[:, None]
+        pause = (procedure.pausing * procedure.pauses.medians)[steps] * 2 * LEVELS
+        waits = np.where(
+            working[:, None],
+            procedure.steps.left(steps.clip(max=size - 1), ages, LEVELS) + pause,
+            procedure.pauses.left(steps, ages, LEVELS),
+        )
+        return Belief(
+            np.bincount(beam.classes, beam.weights, size + 1),
+            track.row,
+            following,
+            track.coming,
+            beam.weights @ waits,
         )
 
-    def _from_objects(self, recognised: Evidence, detected: Evidence | None) -> Array:
-        """An action shows by its own score, or by those of its objects and tools."""
-        graph, nearby = self.graph, self.settings.nearby_seconds
-        nodes = recognised.scores @ to_nodes(recognised.nodes, graph)
-        if detected:
-            first, last = np.searchsorted(
-                detected.instants, np.add.outer([-nearby, nearby], recognised.instants)
-            )
-            totals = np.pad(detected.scores.cumsum(axis=0), ((1, 0), (0, 0)))
-            means = (totals[last] - totals[first]) / (last - first).clip(1)[:, None]
-            nodes += means @ to_nodes(detected.nodes, graph)
-        objects, tools = (
-            np.stack([nodes[:, own].max(axis=1, initial=0).clip(max=1) for own in mask], axis=1)
-            for mask in graph.handled_by(self.labels)
+    def calibrated(self, now: Array, row: Array, weights: Sequence[float]) -> Array:
+        """What the filter has ruled out stays so."""
+        return softmax(np.where(now > 0, calibration_terms(now, np.log(row)) @ weights, -np.inf))
+
+    def situation(self, track: Track, until: float) -> Situation:
+        settings, beam, size, belief = self.settings, track.beam, len(self.steps), self.belief(track, until)
+        chances = self.calibrated(belief.now, belief.row, settings.now)
+        current = int(chances.argmax())
+        following = softmax(calibration_terms(belief.following, belief.coming) @ settings.following)
+        state: State = "working" if current < size else "finished" if self._is_over(track) else "idle"
+        if state == "idle" and track.sight == Sight.FOREIGN:
+            state = "unknown"
+
+        best = int(np.argmax((beam.classes == current) * (2 - beam.later_run)))
+        last, since = int(beam.steps[best]), float(beam.since[best])
+        past = (*beam.pasts[best], *[(last, since, float(beam.ended[best]))] * (last != current))
+        waits = tuple(np.sort(belief.waits * settings.waits).round(3).tolist())
+        following[current] = 0
+        seen = int(track.row.argmax())
+        return Situation(
+            state,
+            track.run,
+            Now(self.steps[current], round(since, 3), round(float(chances[current]), 3))
+            if current < size
+            else None,
+            tuple(
+                Segment(self.steps[step], round(start, 3), round(end, 3))
+                for step, start, end in past[-MOST_DONE:]
+            ),
+            likeliest(self.steps, following[:-1], waits) if state in ("working", "idle") else (),
+            tuple(
+                Alert(kind, self.steps[step], round(at, 3))
+                for step, (kind, at) in sorted(track.alerts.items(), key=lambda alert: alert[1][1])
+            ),
+            Seen(self.steps[seen], round(float(track.row[seen] / track.row.sum()), 3))
+            if track.sight == Sight.TASK and track.row is not self.start.row and seen < size
+            else None,
         )
-        own_scores = np.pad(nodes, ((0, 0), (0, 1)))[:, positions_in(graph, self.labels)]
-        evidence = own_scores + ((objects + tools) / 2) ** 2
-        return evidence / (evidence.sum(axis=1, keepdims=True) + self.settings.nothing)
+
+    def _class_of(self, action: str) -> int:
+        return len(self.steps) if is_background(action) else self.steps.index(action)
+
+    def _told(self, track: Track, action: str, end: float) -> Track:
+        if (step := self._class_of(action)) == len(self.steps):
+            return self._idle(track)._replace(time=end)
+        beam = self.filter.told(track.beam, step, track.time, end)
+        return self._settled(
+            track._replace(
+                beam=beam, time=end, instant=end, coming=self.start.coming, sight=Sight.TASK, fact=True
+            )
+        )
+
+    def _idle(self, track: Track) -> Track:
+        beam = self.filter.stopped(track.beam, track.time, PAUSE)
+        return self._settled(track._replace(beam=beam, sight=Sight.TASK, fact=True))
+
+    def _is_over(self, track: Track) -> bool:
+        beam = track.beam
+        if beam.working[0]:
+            return False
+        resting = beam.weights * ~beam.working
+        return bool(resting @ self.filter.following(beam)[:, -1] >= self.settings.over)
+
+    def _settled(self, track: Track) -> Track:
+        """A new run that is likely enough becomes a fact, and so does an alert."""
+        beam, links = track.beam, track.links
+        if beam.later_run[0] and beam.weights @ beam.later_run >= self.search.new_run:
+            places = np.append(np.where(beam.later_run, beam.later_run.cumsum() - 1, -1), -1)
+            links = links and links._replace(children=places[links.children])
+            beam = beam.only(beam.later_run)
+            beam.later_run[:] = False
+            track = track._replace(beam=beam, run=track.run + 1, alerts={}, links=links)
+        if self.rules is None:
+            return track
+        return track._replace(alerts=self.rules.raised(track.alerts, beam, track.time, self._is_over(track)))
+
+    def with_settings(self, **changes: Sequence[float]) -> "Tracker":
+        return replace(self, settings=replace(self.settings, **changes))  # type: ignore[arg-type]
+
+
+def steps_among(labels: Sequence[str]) -> tuple[str, ...]:
+    return tuple(label for label in labels if not is_background(label))
+
+
+def calibration_terms(chances: Array, row: Array) -> Array:
+    """(..., classes, 3) the filter's log probability, the newest row's score, and 1 for the last class."""
+    last = np.broadcast_to(np.eye(1, size := chances.shape[-1], size - 1)[0], chances.shape)
+    return np.stack([np.log(chances + 0.03 / size), row, last], axis=-1)
+
+
+def likeliest(actions: Sequence[str], chances: Array, waits: tuple[float, ...]) -> tuple[Next, ...]:
+    best = np.argsort(-chances, kind="stable")[:MOST_NEXT].tolist()
+    return tuple(
+        Next(actions[i], round(float(chances[i]), 3), waits) for i in best if chances[i] >= LEAST_NEXT
+    )

@@ -65,7 +65,7 @@ def rows_until(features: Features, until: float, path: Path) -> Features:
     if not (count := rows_by(features.times, until)):
         raise OptionError(f"{path}: its first row ends at {features.times[0]:g} s; observe more than that")
     finite(features.values[:count], path)
-    return features.first(count)
+    return features.part(0, count)
 
 
 def finite(values: Array, path: Path) -> Array:

@@ -11,6 +11,7 @@ File = str | PathLike[str]
 PICTURES = (".png", ".svg", ".pdf")
 PAGES = (".html", ".htm")
 FORECASTS = (".csv", ".vtt")
+ANNOTATIONS = ("csv", "eaf", "label-studio", "vtt")
 TIMELINES = (".otio", ".edl", ".xml")
 
 

@@ -11,7 +11,7 @@ from kgaa.reports.attention import attention_figure
 from kgaa.reports.files import PAGES, File, save, suffix_of
 from kgaa.reports.graph import paths_figure
 from kgaa.reports.style import rendered
-from kgaa.reports.text import chains_of, clock
+from kgaa.reports.text import chains_of, clock, situation_fields
 from kgaa.reports.timeline import forecast_figure
 from kgaa.results import Explanation
 
@@ -29,9 +29,8 @@ def write_report(explanation: Explanation, file: File) -> None:
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters |= {"clock": clock, "percent": "{:.0%}".format}
     template = environment.from_string(files("kgaa.reports").joinpath("page.html").read_text("utf-8"))
-    save(
-        file, template.render(why=explanation, forecast=forecast, figures=figures, chains=chains_of(forecast))
-    )
+    texts = {"chains": chains_of(forecast), "situation": situation_fields(forecast)}
+    save(file, template.render(why=explanation, forecast=forecast, figures=figures, **texts))
 
 
 def _embedded(draw: Callable[[], Figure]) -> str:

@@ -1,12 +1,13 @@
-"""An evaluation drawn: MoC against beta, and the best and the worst forecasts."""
+"""An evaluation drawn: MoC against beta, the confusions, and the best and the worst forecasts."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import cycle
 
 import numpy as np
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.patches import Patch
 
+from kgaa.reports.confusion import draw_confusion
 from kgaa.reports.files import File
 from kgaa.reports.style import FAINT, INK, STRONG, WIDTH, Look, band, looks_of, save_figure, short, time_axis
 from kgaa.results import Evaluation, VideoScore
@@ -28,16 +29,21 @@ def _figure(evaluation: Evaluation) -> Figure:
         for step in sorted([*video.truth, *video.forecast], key=lambda step: step.start)
         if step.start < video.forecast[-1].end
     )
-    heights = [
-        2.4 + 0.2 * -(-len(evaluation.systems) // 3),
-        0.95 * len(videos) + 0.2 * -(-len(looks) // 4) + 0.3,
+    parts: list[tuple[float, Callable[[SubFigure], None]]] = [
+        (2.4 + 0.2 * -(-len(evaluation.systems) // 3), lambda place: _table(place, evaluation))
     ]
-    heights = heights[: 1 + bool(videos)]
+    if following := evaluation.following:
+        parts.append(
+            (min(2.6 + 0.17 * len(following.actions), 8), lambda place: draw_confusion(place, following))
+        )
+    if videos:
+        height = 0.95 * len(videos) + 0.2 * -(-len(looks) // 4) + 0.3
+        parts.append((height, lambda place: _videos(place, videos, looks)))
+    heights = [height for height, _ in parts]
     figure = Figure(figsize=(WIDTH, sum(heights)))
-    table, *rest = figure.subfigures(len(heights), squeeze=False, height_ratios=heights).flat
-    _table(table, evaluation)
-    if rest:
-        _videos(rest[0], videos, looks)
+    places = figure.subfigures(len(heights), squeeze=False, height_ratios=heights).flat
+    for place, (_, draw) in zip(places, parts, strict=True):
+        draw(place)
     return figure
 
 

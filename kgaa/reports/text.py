@@ -4,11 +4,13 @@ import textwrap
 from collections.abc import Sequence
 
 from kgaa.knowledge.names import is_background
-from kgaa.results import Evaluation, Ranking
-from kgaa.types import CacheUsage, Detections, Features, Forecast, LiveForecast
+from kgaa.results import Evaluation, Following, Ranking, Segmentation
+from kgaa.types import Alert, CacheUsage, Detections, Features, Forecast, LiveForecast, Next
 
 _WIDTH = 100
 _MOST_PATHS = 8
+_UNSURE = 0.1
+_LEAST_SURE_VIDEOS = 3
 _METRICS = {
     "moc": "MoC, %",
     "accuracy": "Frame accuracy, %",
@@ -19,8 +21,10 @@ _LENGTHS = {True: "given", False: "not given", None: ""}
 
 
 def forecast_text(forecast: Forecast, accuracy: float | None = None) -> str:
+    lines = [*(_field(name, text) for name, text in situation_fields(forecast)), ""]
     if forecast.steps:
         whole = f", of about {clock(forecast.length)} in all" if forecast.length else ""
+        sure = forecast.steps[:1] + tuple(step for step in forecast.steps[1:] if step.confidence >= _UNSURE)
         rows = [
             (
                 f"{step.action} (idle)" if is_background(step.action) else step.action,
@@ -28,12 +32,14 @@ def forecast_text(forecast: Forecast, accuracy: float | None = None) -> str:
                 clock(step.end),
                 f"{step.confidence:.0%}",
             )
-            for step in forecast.steps
+            for step in sure
         ]
-        lines = [
+        lines += [
             f"Observed {clock(forecast.observed)}{whole}. The next {clock(forecast.horizon)}:",
             "",
             _table([("Step", "Start", "End", "Confidence"), *rows], text_columns=1),
+            *["At the other times no step is likely enough to name (--json has all)."]
+            * (sure != forecast.steps),
             "",
             _field("Objects", ", ".join(forecast.objects) or "none"),
         ]
@@ -44,13 +50,46 @@ def forecast_text(forecast: Forecast, accuracy: float | None = None) -> str:
         shown = [*chains[:_MOST_PATHS], *more] or ["none stands out"]
         lines += [_field("" if i else "Concepts", chain) for i, chain in enumerate(shown)]
     else:
-        lines = [f"Observed {clock(forecast.observed)}. No forecast: {forecast.reason}.", ""]
+        lines += [f"Observed {clock(forecast.observed)}. No forecast: {forecast.reason}.", ""]
     names = (forecast.models.get(role) for role in ("forecast", "features", "detector"))
     lines += [
         _field("Models", ", ".join(filter(None, names))),
         _field("Note", forecast.models.get("about", "")),
     ]
     return "\n".join(lines)
+
+
+def situation_fields(forecast: Forecast) -> list[tuple[str, str]]:
+    """What is happening, as titles and their text."""
+    now, seen, fields = forecast.now, forecast.seen, []
+    present = f"{now.action} ({now.probability:.0%}), since {clock(now.since)}" if now else forecast.state
+    if seen and seen.probability >= 0.5 and seen.action != (now and now.action):
+        present += f"; the last picture alone looks like {seen.action} ({seen.probability:.0%})"
+    fields.append(("Now", present + f" (run {forecast.run})" * (forecast.run > 1)))
+    if forecast.next:
+        others = "".join(f", or {step.action} ({step.probability:.0%})" for step in forecast.next[1:3])
+        fields.append(("Next", _next(forecast.next[0]) + others))
+    if forecast.remaining:
+        fields.append(("Time left", _range(forecast.remaining)))
+    if forecast.done:
+        fields.append(("Done", ", ".join(step.action for step in forecast.done)))
+    return fields + [("Alert", f"{_alert(alert)} ({clock(alert.at)})") for alert in forecast.alerts]
+
+
+def _next(step: Next) -> str:
+    return f"{step.action} ({step.probability:.0%}) in {_range(step.starts_in)}"
+
+
+def _alert(alert: Alert) -> str:
+    return f"{alert.action} was {'skipped' if alert.kind == 'skipped' else 'done out of order'}"
+
+
+def _range(seconds: Sequence[float]) -> str:
+    """The middle, and then the range from 10 to 90 %."""
+    if seconds[-1] < 99.5:
+        return f"{seconds[1]:.0f} s ({seconds[0]:.0f} to {seconds[2]:.0f})"
+    low, middle, high = (clock(round(each))[:-2] for each in seconds)
+    return f"{middle} ({low} to {high})"
 
 
 def chains_of(forecast: Forecast) -> list[str]:
@@ -60,13 +99,31 @@ def chains_of(forecast: Forecast) -> list[str]:
 
 
 def live_text(forecast: LiveForecast) -> str:
-    steps = (
-        f"{step.action} {f'in {wait:.1f} s' if wait else 'now'} ({step.confidence:.0%})"
-        for step, wait in zip(forecast.steps, forecast.starts_in, strict=True)
-        if step.end > forecast.observed + forecast.age or step is forecast.steps[-1]
+    now = forecast.now
+    parts = [
+        clock(forecast.observed),
+        f"run {forecast.run}" * (forecast.run > 1),
+        f"now {now.action} ({now.probability:.0%})" if now else forecast.state,
+        f"({forecast.reason})" if forecast.state == "unknown" else "",
+        f"next {_next(forecast.next[0])}" if forecast.next else "",
+        f"left {_range(forecast.remaining)}" if forecast.remaining else "",
+        *(f"ALERT: {_alert(alert)}" for alert in forecast.alerts),
+        f"age {forecast.age:.2f} s" * bool(forecast.age),
+    ]
+    return "  ".join(filter(None, parts))
+
+
+def segmentation_text(segmentation: Segmentation) -> str:
+    rows = [(s.action, clock(s.start), clock(s.end), f"{s.confidence:.0%}") for s in segmentation.steps]
+    table = _table([("Step", "Start", "End", "Confidence"), *rows], 1) if rows else "No step was found."
+    return f"{segmentation.video}\n{table}\n"
+
+
+def doubts_text(segmentations: Sequence[Segmentation]) -> str:
+    doubted = sorted(segmentations, key=lambda each: each.confidence)[:_LEAST_SURE_VIDEOS]
+    return "Least sure, so check first: " + ", ".join(
+        f"{each.video} ({each.confidence:.0%})" for each in doubted
     )
-    said = ", ".join(steps) or f"no forecast: {forecast.reason}"
-    return f"{clock(forecast.observed)}  age {forecast.age:.2f} s  {said}"
 
 
 def ranking_text(ranking: Ranking) -> str:
@@ -90,6 +147,8 @@ def evaluation_text(evaluation: Evaluation) -> str:
         f"{evaluation.dataset}, {tested}, from {evaluation.input}."
         + " ± is the deviation over splits." * bool(splits[1:])
     ]
+    if evaluation.following:
+        lines += ["", _following_text(evaluation.following)]
     for metric, title in _METRICS.items():
         rows = [
             (
@@ -116,6 +175,31 @@ def evaluation_text(evaluation: Evaluation) -> str:
     ]
     return "\n".join(
         [*lines, "", _table([("Mean of all", "Length", *columns.values(), "Calibration"), *means], 2)]
+    )
+
+
+def _following_text(following: Following) -> str:
+    def cell(name: str, digits: int = 1) -> str:
+        return "-" if (figure := following.figures.get(name)) is None else f"{figure:.{digits}f}"
+
+    rows = [
+        (
+            title,
+            cell(name),
+            cell(f"blind_{name}"),
+            cell(f"{name}_calibration_error", 3),
+            cell(f"{name}_in_range"),
+        )
+        for name, title in {"now": "Now", "next": "Next", "remaining": "Time left"}.items()
+    ]
+    alerted = sum(map(bool, following.alerts.values()))
+    return "\n".join(
+        [
+            _table([("Live", "Right, %", "Blind, %", "Calibration", "In its range, %"), *rows], 1),
+            f"Alerts in {alerted} of {len(following.alerts)} videos.",
+            f"Segmentation: accuracy {cell('segment_accuracy')} %, edit score {cell('segment_edit')}, "
+            f"F1@50 {cell('segment_f1')}.",
+        ]
     )
 
 

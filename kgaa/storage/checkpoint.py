@@ -14,29 +14,42 @@ from kgaa.knowledge.graph import KnowledgeGraph
 from kgaa.storage.files import key_of, write_json, writing
 from kgaa.storage.migrations import upgraded_checkpoint
 from kgaa.storage.recipes import recipe_from
-from kgaa.types import Array, Recipe
+from kgaa.types import Recipe, Tensors
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 T = TypeVar("T")
 
-_SETTINGS = "recogniser", "detection", "observer", "tracker", "dimensions", "decoding"
+_SETTINGS = (
+    "recogniser",
+    "detection",
+    "stretches",
+    "tracker",
+    "beam",
+    "observer",
+    "dimensions",
+    "decoding",
+    "outlook",
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Checkpoint:
     """It holds every setting that shapes a forecast, so that a change of a default changes no saved model."""
 
-    tensors: dict[str, dict[str, Array]]
-    """By part: ``network``, ``decoder`` and, if that was learnt, ``recogniser``."""
+    tensors: Tensors
+    """By part: ``network``, ``decoder``, ``procedure`` and perhaps ``recogniser`` and ``alerts``."""
     recogniser: dict[str, Any] | None
     """How rows become evidence. None if the model reads no rows."""
     detection: dict[str, Any] | None
     """The schedule, the thresholds, and how boxes become evidence. None if it looks for no objects."""
-    observer: dict[str, Any]
+    stretches: dict[str, Any]
     tracker: dict[str, Any]
+    beam: dict[str, Any]
+    observer: dict[str, Any]
     dimensions: dict[str, Any]
     decoding: dict[str, Any]
+    outlook: dict[str, Any]
     labels: tuple[str, ...]
     graph: KnowledgeGraph
     input: str
@@ -77,13 +90,13 @@ def pinned(settings: type[T], stored: dict[str, Any]) -> T:
     return settings(**stored)
 
 
-def to_safetensors(parts: dict[str, dict[str, Array]]) -> bytes:
+def to_safetensors(parts: Tensors) -> bytes:
     flat = {f"{part}.{name}": array for part, arrays in parts.items() for name, array in arrays.items()}
     return safetensors.save({name: np.asarray(array, order="C") for name, array in flat.items()})
 
 
-def from_safetensors(stored: bytes) -> dict[str, dict[str, Array]]:
-    parts: dict[str, dict[str, Array]] = {}
+def from_safetensors(stored: bytes) -> Tensors:
+    parts: Tensors = {}
     for key, array in safetensors.load(stored).items():
         part, name = key.split(".", 1)
         parts.setdefault(part, {})[name] = array
@@ -108,14 +121,12 @@ def load_checkpoint(folder: Path) -> Checkpoint:
         raise ModelError(f"{folder}: there is no model.json here; give a folder that `kgaa train` wrote")
     try:
         stored = json.loads((folder / "model.json").read_bytes())
-        if stored["format"] not in (1, FORMAT_VERSION):
+        if stored["format"] not in range(1, FORMAT_VERSION + 1):
             raise ModelError(f"{folder}: the model has format {stored['format']}; upgrade kgaa to read it")
         weights = (folder / "model.safetensors").read_bytes()
         if hashlib.sha256(weights).hexdigest() != stored["sha256"]:
             raise ModelError(f"{folder}: model.safetensors does not match model.json; copy the model again")
-        tensors = from_safetensors(weights)
-        if stored["format"] == 1:
-            stored, tensors = upgraded_checkpoint(stored, tensors)
+        stored, tensors = upgraded_checkpoint(stored, from_safetensors(weights))
         return Checkpoint(
             tensors=tensors,
             recipes={stage: recipe_from(recipe) for stage, recipe in stored["recipes"].items()},

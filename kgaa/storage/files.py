@@ -15,7 +15,7 @@ TEMPORARY_SUFFIX = ".kgaa-tmp"
 
 
 @contextmanager
-def writing(path: Path) -> Iterator[BinaryIO]:
+def writing(path: Path, replace: bool = True) -> Iterator[BinaryIO]:
     """Write under a temporary name, sync and rename. If the body raises, nothing is left."""
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(uuid.uuid4().hex + TEMPORARY_SUFFIX)
@@ -24,6 +24,8 @@ def writing(path: Path) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
+        if not replace:
+            path.touch(exist_ok=False)  # claims the name, on file systems without hard links too
         temporary.replace(path)
     except BaseException as error:
         with suppress(OSError):

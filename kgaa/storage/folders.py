@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 VIDEO_SUFFIXES = frozenset(
@@ -16,7 +16,7 @@ VIDEO_SUFFIXES = frozenset(
 )
 
 
-def videos_in(folder: Path) -> list[Path]:
+def videos_in(folder: Path, suffixes: Collection[str] = VIDEO_SUFFIXES) -> list[Path]:
     """The videos at any depth, in order of their paths. Hidden files and folders are passed over."""
     found, visited = [], set()
     for parent, folders, names in os.walk(folder, followlinks=True):
@@ -27,12 +27,12 @@ def videos_in(folder: Path) -> list[Path]:
             if not name.startswith(".") and os.path.realpath(Path(parent, name)) not in visited
         )
         paths = (Path(parent, name) for name in names if not name.startswith("."))
-        found += [path for path in paths if path.suffix.lower() in VIDEO_SUFFIXES]
+        found += [path for path in paths if path.suffix.lower() in suffixes]
     return sorted(found)
 
 
-def export_names(videos: Iterable[Path], roots: Iterable[Path]) -> dict[Path, Path]:
-    """``VIDEO.npy`` for each video, in the same subfolder as it has below the folders that were named.
+def export_names(videos: Iterable[Path], roots: Iterable[Path], suffix: str = ".npy") -> dict[Path, Path]:
+    """A file with this ``suffix`` for each video, in the subfolder that it has below the ``roots``.
 
     Videos that differ only in their suffix keep it, so that no export overwrites another.
     """
@@ -42,7 +42,7 @@ def export_names(videos: Iterable[Path], roots: Iterable[Path]) -> dict[Path, Pa
     uses.update(str(path).casefold() for path in relative.values() if path.suffix)
     return {
         video: path.with_name(
-            f"{path.stem if uses[str(path.with_suffix('')).casefold()] == 1 else path.name}.npy"
+            f"{path.stem if uses[str(path.with_suffix('')).casefold()] == 1 else path.name}{suffix}"
         )
         for video, path in relative.items()
     }

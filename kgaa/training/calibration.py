@@ -6,9 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from kgaa.datasets.dataset import Timeline
+from kgaa.knowledge.names import is_background
 from kgaa.models.decoding import Decoder, DecoderSettings, logit
 from kgaa.models.evidence import overlaps
 from kgaa.models.model import Model
+from kgaa.models.outlook import OutlookSettings
 from kgaa.training.augment.timelines import Variations
 from kgaa.training.examples import Example
 from kgaa.training.inputs import Input
@@ -18,6 +21,7 @@ _BALANCES = (1.0, 0.8, 0.5, 0.0)
 _LEAD = 0.03
 """The frame accuracy by which the forecast must beat repeating the last action, or the balance is lowered."""
 _FEW_VIDEOS = 200
+_PACE_DOUBT = 0.2
 _PARTS = 100
 _ORDERS = 1000
 _PRIOR_PEOPLE = 12.0
@@ -53,6 +57,21 @@ def rarity_for(videos: int, kind: Input) -> dict[str, Any]:
     return {"floor": 0.01, "own": 0.003, "far": 0.01, "peaks": 0.5} if not kind.mistaken else {}
 
 
+def outlook_for(timelines: Sequence[Timeline], kind: Input) -> OutlookSettings:
+    """Rollouts know nothing of objects, so a model that goes by those has none."""
+    if kind.simulated:
+        return OutlookSettings(rollouts=0.0)
+    work = np.array(
+        [
+            max((s.end for s in t.segments if not is_background(s.action)), default=t.duration)
+            for t in timelines
+        ]
+    )
+    trailing = float(np.median([timeline.duration for timeline in timelines] - work))
+    doubt = _PACE_DOUBT * np.sqrt(1 + 3 / len(timelines))
+    return OutlookSettings(trailing=round(trailing, 3), doubt=round(float(doubt), 4))
+
+
 def calibrate(model: Model, examples: Sequence[Example], people: float) -> dict[str, float]:
     """The decoder's settings. ``examples`` are from ``people`` whom the model was not trained on."""
     dense = model.network.architecture.dense is not None
@@ -85,11 +104,10 @@ def _true_share(example: Example, actions: Array, edges: Array) -> Array:
 
 
 def _repeating(model: Model, example: Example) -> float:
-    """The frame accuracy of repeating the step under way."""
-    if (action := model.tracker.under_way(example.observation)) is None:
-        return 0.0
+    """The frame accuracy of repeating the action that the newest window shows."""
+    newest = example.observation.values[-1, : len(model.labels)]
     edges = np.array([example.observation.now, _end(example)])
-    return float(_true_share(example, np.array([model.labels.index(action)]), edges)[0])
+    return float(_true_share(example, np.array([newest.argmax()]), edges)[0]) * bool(newest.any())
 
 
 def _outcomes(model: Model, example: Example) -> tuple[Array, Array, Array]:

@@ -10,7 +10,7 @@ from kgaa.models.evidence import Clip, Unseen
 from kgaa.training.augment.corruption import CLEAN, Misrecogniser, state_steps
 from kgaa.training.augment.timelines import StepSequence, Variations
 from kgaa.training.data import TrainingData
-from kgaa.training.replay import Recordings, ReplayedClip
+from kgaa.training.replay import Recordings, ReplayedClip, tracked
 from kgaa.types import Segment
 
 _LOOSELY_STATED = 0.2
@@ -25,6 +25,7 @@ class Shown(NamedTuple):
     until: float
     objects: Sequence[str] = ()
     steps: Sequence[Segment] = ()
+    past: Sequence[Segment] = ()
 
 
 class Clips(Protocol):
@@ -49,8 +50,13 @@ def _recorded(recordings: Recordings, labels: Sequence[str], augments: bool, rea
         if (until := recordings.instant(sequence, until)) >= sequence.bounds[-1] - 1e-3:
             return None
         noisy, fails, states = augments & (rng.random(3) < (1 - CLEAN, _DETECTOR_FAILS, _STATES_STEPS))
-        clip = ReplayedClip(recordings, sequence, rng if noisy else None, not fails, reads_features)
-        return Shown(clip, until, steps=state_steps(sequence.segments(labels), until, rng) if states else ())
+        if reads_features:
+            rows = recordings.features(sequence, until)
+        else:
+            rows = recordings.recognised(sequence, until, rng if noisy else None)
+        clip = ReplayedClip(rows, None if fails else recordings.detected(sequence, until))
+        steps = state_steps(sequence.segments(labels), until, rng) if states else ()
+        return Shown(clip, until, steps=steps, past=tracked(rows, sequence, until))
 
     return show
 

@@ -10,6 +10,8 @@ from kgaa.datasets.footage import Footage
 from kgaa.knowledge.drafting import unlinked
 from kgaa.knowledge.graph import KnowledgeGraph
 from kgaa.models.recognisers import ObjectRecogniser
+from kgaa.pipeline.backbones import BACKBONES, kind_of
+from kgaa.pipeline.backbones.backbone import Backbone
 from kgaa.pipeline.detectors.detector import THRESHOLDS
 from kgaa.pipeline.feature_files import FROM_VIDEO, may_be_public
 from kgaa.pipeline.schedules import Schedule
@@ -42,7 +44,7 @@ class TrainingData:
     @property
     def width(self) -> int | None:
         """That of the features, if there are any."""
-        return len(self.fitted.recogniser.weight) if self.fitted else None
+        return len(self.fitted.recogniser.space.mean) if self.fitted else None
 
     @property
     def detection(self) -> dict[str, Any] | None:
@@ -74,11 +76,12 @@ def gather(timelines: list[Timeline], fps: float, plan: Plan, settings: Settings
             "If these are the public I3D features, --backbone i3d-inception-two-stream makes a model that "
             "also reads raw video, and --backbone i3d-inception one that needs no optical flow."
         )
-    fitted = fit_recogniser(timelines, footage.features, labels, graph, settings.progress)
-    log.info(
-        "The recogniser recognises %.0f %% of the rows of videos that it has not seen.",
-        100 * fitted.accuracy,
-    )
+
+    def same_scene() -> float:
+        name = recipes.get(FROM_VIDEO, recipes["features"]).model
+        return (kind_of(name) if name in BACKBONES else Backbone).same_scene
+
+    fitted = fit_recogniser(timelines, footage.features, labels, same_scene, settings.progress)
     detections = {}
     for timeline in timelines if objects else ():
         detections[timeline.name] = footage.detections(timeline)

@@ -10,7 +10,7 @@ from kgaa.datasets.dataset import Timeline
 from kgaa.errors import DataError
 from kgaa.models.evidence import overlaps
 from kgaa.models.network import Architecture
-from kgaa.models.observation import Observation, Observer
+from kgaa.models.observation import Observation, Observer, ObserverSettings
 from kgaa.training.augment.timelines import StepSequence, Variations
 from kgaa.training.clips import clips_for
 from kgaa.training.data import TrainingData
@@ -47,13 +47,17 @@ class Example:
 
 class ExampleMaker:
     def __init__(
-        self, timelines: Sequence[Timeline], data: TrainingData, architecture: Architecture, preset: Preset
+        self,
+        timelines: Sequence[Timeline],
+        data: TrainingData,
+        architecture: Architecture,
+        preset: Preset,
+        settings: ObserverSettings,
     ) -> None:
         labels, graph, self._simulated = data.labels, data.graph, data.input.simulated
         # Reordering blurs which step usually comes first, and objects alone say nothing of that.
         self.variations = Variations(timelines, labels, graph, reorders=not self._simulated)
         self._timelines, self._architecture, self._preset = timelines, architecture, preset
-        settings = preset.observer(data.width)
         self._observer = Observer(graph, graph, labels, settings)
         self._clips = clips_for(data, timelines, self.variations, not preset.cuts, settings.reads_features)
         self._bin_ends = architecture.dense.bin_edges[1:] if architecture.dense else np.zeros(0)
@@ -118,7 +122,8 @@ class ExampleMaker:
             return None
         observation, until = self._observer.observe(*shown), shown.until
         size, starts, ends = self._architecture.futr, sequence.bounds[:-1], sequence.bounds[1:]
-        edges = np.concatenate([[0], observation.times, until + self._bin_ends * (ends[-1] - until)])
+        seen = observation.origin + np.append(0, observation.times)
+        edges = np.concatenate([seen, until + self._bin_ends * (ends[-1] - until)])
         truth = overlaps(edges, starts, ends) @ self._one_hot[sequence.classes]
 
         lengths = np.minimum(ends, until + self._architecture.span * ends[-1]) - np.maximum(starts, until)
@@ -134,7 +139,7 @@ class ExampleMaker:
 def _without_evidence(example: Example) -> Example:
     """An epoch keeps only what the network reads."""
     seen = example.observation
-    return replace(example, observation=Observation(seen.times, seen.values, seen.seeds))
+    return replace(example, observation=Observation(seen.times, seen.values, seen.seeds, now=seen.now))
 
 
 def _without_start(sequence: StepSequence, seconds: float) -> StepSequence:

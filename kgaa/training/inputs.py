@@ -14,7 +14,7 @@ class Input:
     about: str
     """The note that its models' forecasts carry."""
     recogniser: dict[str, Any] | None = None
-    """As the checkpoint holds it."""
+    """As the checkpoint holds it, unless it is learnt."""
     recorded: bool = False
     """It learns from the features and objects of real videos."""
     simulated: bool = False
@@ -26,7 +26,6 @@ class Input:
 FEATURES = Input(
     "features",
     "Trained on {videos} labelled videos. It knows their {actions} actions and no others.",
-    {"kind": "linear"},
     recorded=True,
 )
 LABELS = Input(

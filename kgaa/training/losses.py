@@ -30,7 +30,9 @@ def losses(
         padded([getattr(example, name) for example in examples]).to(device)
         for name in ("observed", "actions", "shares", "future", "used")
     )
-    length = torch.tensor([example.length for example in examples], device=device)
+    length = torch.tensor(
+        [example.length - example.observation.origin for example in examples], device=device
+    )
 
     batch = Batch.of([example.observation for example in examples], device)
     if model.training and model.architecture.search and isinstance(model, DenseNetwork):

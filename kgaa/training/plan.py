@@ -27,7 +27,7 @@ class Plan:
     def __post_init__(self) -> None:
         check_range("epochs", self.epochs, least=1)
         check_range("width", self.width, 4096, least=8)
-        check_range("train-videos", self.train_videos, least=2)
+        check_range("train-videos", self.train_videos, least=1)
         check_range("seed", self.seed, 2**32, least=0)
         for name, value, known in (("input", self.input, INPUTS), ("preset", self.preset, PRESETS)):
             if value is not None and value not in known:

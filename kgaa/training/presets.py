@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from kgaa.datasets.dataset import Timeline
+from kgaa.datasets.dataset import Timeline, usual_step
 from kgaa.errors import OptionError
+from kgaa.knowledge.names import is_background
 from kgaa.models.dense import DenseSize
 from kgaa.models.futr import FutrSize
 from kgaa.models.graph_search import SearchSize
@@ -20,6 +21,7 @@ PRESETS = ("default", "paper", "graph-only")
 _PAPER_RATE = 5.0
 _PAPER_ROWS = 3100
 _MANY_STEPS = 10
+_TRACKED = 0.5
 
 
 @dataclass(frozen=True)
@@ -47,10 +49,17 @@ class Preset:
     refit: float = 0.3
     """Once the epoch is picked, training goes on with all the videos for this share of the epochs."""
 
-    def observer(self, features: int | None) -> ObserverSettings:
-        """``features`` is their width, if there are any."""
+    def observer(self, features: int | None, timelines: Sequence[Timeline]) -> ObserverSettings:
+        """``features`` is their width, if there are any. The published recipe reads no tracker."""
         windows = self.futr.get("rows", FutrSize.rows)
-        return ObserverSettings(windows, rate=self.rate, reads_features=bool(self.rate and features))
+        memory = max(ObserverSettings.memory, 4 * max(timeline.duration for timeline in timelines))
+        settings = ObserverSettings(
+            windows, rate=self.rate, reads_features=bool(self.rate and features), memory=memory
+        )
+        if self.rate or not features:
+            return settings
+        pauses = (s.end - s.start for t in timelines for s in t.segments if is_background(s.action))
+        return replace(settings, tracked=_TRACKED, longest_pause=max([*pauses, usual_step(timelines) / 10]))
 
     def architecture(self, classes: int, nodes: int, features: int | None, knowledge: bool) -> Architecture:
         futr = FutrSize(features if self.rate and features else nodes, classes, **self.futr)

@@ -10,12 +10,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from kgaa.datasets.dataset import Timeline
-from kgaa.models.evidence import Evidence
+from kgaa.knowledge.names import is_background
+from kgaa.models.evidence import Evidence, softmax
 from kgaa.models.recognisers import objects_of
 from kgaa.training.augment.corruption import LogitNoise
 from kgaa.training.augment.timelines import StepSequence, Variations
 from kgaa.training.data import OBJECT_RECOGNISER, SCHEDULE, TrainingData
-from kgaa.types import Array, rows_by
+from kgaa.types import Array, Segment, rows_by
 
 _SAMPLE_EDGES = 1 - np.append(np.linspace(1, 0, 48, endpoint=False) ** 2, 0)
 """Noise is drawn for this many spans, as shares of the observed time. They crowd towards the present."""
@@ -27,7 +28,7 @@ class Recordings:
     def __init__(self, data: TrainingData, timelines: Sequence[Timeline], variations: Variations) -> None:
         assert data.fitted is not None
         self._data, self._timelines, self._variations = data, timelines, variations
-        self._recogniser, recipe = data.fitted.recogniser, data.recipes["features"]
+        recipe = data.recipes["features"]
         self._lag = (recipe.window or 1 / (recipe.rate or 1)) / 2
         self._unfinished = int(np.ceil(recipe.lookahead * (recipe.rate or 1) - 1e-6))
         """The rows before a cut that saw past it. A forecast computes them again; training drops them."""
@@ -67,21 +68,22 @@ class Recordings:
         rows, ends = self._rows(sequence)
         count = rows_by(ends, until) - self._unfinished
         if rng is None:
-            return self._recogniser.evidence(
-                self._logits[rows[:count]], ends[:count], (ends[:count] - self._lag).clip(0)
-            )
+            scores, instants = softmax(self._logits[rows[:count]]), (ends[:count] - self._lag).clip(0)
+            return Evidence.of_rows(self._data.labels, ends[:count], instants, scores)
         edges = until * _SAMPLE_EDGES
         middles = (edges[1:] + edges[:-1]) / 2
         chosen = np.searchsorted(ends[: count - 1], middles)
         places = np.searchsorted(sequence.bounds[1:-1], ends[chosen] - self._lag)
         logits = self._noise(self._logits[rows[chosen]], sequence.classes, places, rng)
-        return self._recogniser.evidence(logits, edges[1:], middles)
+        return Evidence.of_rows(self._data.labels, edges[1:], middles, softmax(logits))
 
     def features(self, sequence: StepSequence, until: float) -> Evidence:
         """For the published recipe, which reads a video's own rows: their values, beside their scores."""
         assert self._data.features_of is not None and self._data.fitted is not None
         timeline = self._timelines[self._variations.videos[sequence.steps[0]]]
-        return self._data.fitted.videos[timeline.name].recogniser(self._data.features_of(timeline, until))
+        video, features = self._data.fitted.videos[timeline.name], self._data.features_of(timeline, until)
+        scores = softmax(video.logits[(np.searchsorted(video.ends, features.times + 1e-6) - 1).clip(0)])
+        return Evidence.of_features(self._data.labels, features, scores, rows=features.values)
 
     def detected(self, sequence: StepSequence, until: float) -> Evidence | None:
         """Each time on the schedule gets the last frame that was inspected by that point of its step."""
@@ -111,16 +113,25 @@ class Recordings:
 
 @dataclass(frozen=True)
 class ReplayedClip:
-    recordings: Recordings
-    sequence: StepSequence
-    noise: np.random.Generator | None = None
-    detects: bool = True
-    reads_features: bool = False
+    """At one instant."""
+
+    rows: Evidence
+    objects: Evidence | None
 
     def recognised(self, until: float) -> Evidence:
-        if self.reads_features:
-            return self.recordings.features(self.sequence, until)
-        return self.recordings.recognised(self.sequence, until, self.noise)
+        return self.rows
 
     def detected(self, until: float) -> Evidence | None:
-        return self.recordings.detected(self.sequence, until) if self.detects else None
+        return self.objects
+
+
+def tracked(rows: Evidence, sequence: StepSequence, until: float) -> list[Segment]:
+    """Stands for the tracker, which is too slow for every example: each step is what its rows mostly show."""
+    places = np.searchsorted(sequence.bounds[1:-1], rows.instants)
+    firsts = np.flatnonzero(np.diff(places, prepend=-1))
+    actions = (
+        np.add.reduceat(rows.scores * (rows.ends - rows.starts)[:, None], firsts).argmax(axis=1).tolist()
+    )
+    bounds = [*rows.starts[firsts].tolist(), until]
+    steps = (Segment(rows.nodes[action], bounds[i], bounds[i + 1]) for i, action in enumerate(actions))
+    return [step for step in steps if not is_background(step.action)]

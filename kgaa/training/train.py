@@ -11,23 +11,31 @@ import torch
 
 from kgaa.datasets.dataset import Dataset, Timeline, groups_of, hold_out
 from kgaa.datasets.layouts import open_dataset, split_of
-from kgaa.errors import DataError, OptionError
+from kgaa.errors import OptionError
 from kgaa.models.decoding import DecoderSettings
 from kgaa.models.graph_search import GraphTensors
 from kgaa.models.model import Model
 from kgaa.models.network import Network
-from kgaa.models.tracker import TrackerSettings
+from kgaa.models.observation import ObserverSettings
+from kgaa.models.stretches import StretchSettings
 from kgaa.runtime.targets import choose_device
 from kgaa.settings import Settings
-from kgaa.storage.checkpoint import Checkpoint, holds_checkpoint, load_checkpoint, save_checkpoint
+from kgaa.storage.checkpoint import (
+    FORMAT_VERSION,
+    Checkpoint,
+    holds_checkpoint,
+    load_checkpoint,
+    save_checkpoint,
+)
 from kgaa.storage.files import key_of
-from kgaa.training.calibration import calibrate, decoder_of, rarity_for
+from kgaa.training.calibration import calibrate, decoder_of, outlook_for, rarity_for
 from kgaa.training.data import TrainingData, gather
 from kgaa.training.examples import ExampleMaker
 from kgaa.training.fit import Trainer, arrays_of
 from kgaa.training.plan import Plan, plan_from
 from kgaa.training.presets import Preset, preset_for
-from kgaa.types import Array, StrPath
+from kgaa.training.tracking import fit_tracker, only_guessing
+from kgaa.types import StrPath, Tensors
 
 STATE_FILE = "unfinished.safetensors"
 
@@ -64,8 +72,6 @@ def train_split(
     timelines = split_of(dataset, split).train
     if plan.train_videos:
         timelines = [timelines[i] for i in sorted(choosing.permutation(len(timelines))[: plan.train_videos])]
-    if len(timelines) < 2:
-        raise DataError(f"{timelines[0].file}: training needs two videos or more, one to validate on")
     out.mkdir(parents=True, exist_ok=True)  # a bad --out should fail before the work, not after
 
     with torch.random.fork_rng(devices=[] if device == "cpu" else [torch.device(device)]):
@@ -83,9 +89,9 @@ def train_split(
             "epochs": preset.epochs,
         }
         trained_on = [[t.name, [asdict(segment) for segment in t.segments]] for t in timelines]
-        learnt = data.fitted and data.fitted.recogniser.bias.round(3).tolist()
+        learnt = data.fitted and data.fitted.recogniser.space.mean[:64].round(3).tolist()
         shape = asdict(preset), asdict(architecture), data.input.name, graph.to_list()
-        key = key_of(record, *shape, trained_on, learnt, str(recipes))
+        key = key_of(FORMAT_VERSION, record, *shape, trained_on, learnt, str(recipes))
         if holds_checkpoint(out) and not force:
             if (existing := load_checkpoint(out)).training.get("key") == key:
                 return existing
@@ -93,18 +99,27 @@ def train_split(
                 f"{out}: it holds a model of other data or options; choose another --out, or use --force"
             )
 
+        tracker, verdict = fit_tracker(timelines, labels, data.fitted, rate, settings.progress)
+        if data.input.simulated:
+            tracker = only_guessing(tracker)
         record |= {
             "key": key,
+            "verdict": verdict,
             "recogniser_accuracy": data.fitted and round(data.fitted.accuracy, 4),
             "videos": len(timelines),
             "video_keys": " ".join(timeline.key for timeline in timelines),
         }
         blank = Checkpoint(
-            tensors={},
-            recogniser=data.input.recogniser,
+            tensors={"procedure": tracker.procedure.tensors()}
+            | ({"alerts": vars(tracker.rules)} if tracker.rules else {})
+            | ({"recogniser": data.fitted.recogniser.tensors()} if data.fitted else {}),
+            recogniser=data.fitted.recogniser.description() if data.fitted else data.input.recogniser,
             detection=data.detection,
-            observer=asdict(preset.observer(data.width)),
-            tracker=asdict(TrackerSettings()),
+            stretches=asdict(StretchSettings()),
+            tracker=asdict(tracker.settings),
+            beam=asdict(tracker.search),
+            observer=asdict(preset.observer(data.width, timelines)),
+            outlook=asdict(outlook_for(timelines, data.input)),
             dimensions=asdict(architecture),
             decoding=asdict(DecoderSettings(**rarity_for(len(timelines), data.input))),
             labels=labels,
@@ -143,28 +158,27 @@ def _trained(
     splitting, validating, decoding = streams
     fitted, held = hold_out(timelines, splitting)
     fitting, checking, whole = (
-        ExampleMaker(some, data, trainer.model.architecture, preset) for some in (fitted, held, timelines)
+        ExampleMaker(some, data, trainer.model.architecture, preset, ObserverSettings(**blank.observer))
+        for some in (fitted, held, timelines)
     )
 
-    def tensors(network: Network, maker: ExampleMaker) -> dict[str, dict[str, Array]]:
+    def tensors(network: Network, maker: ExampleMaker) -> Tensors:
         decoder = decoder_of(maker.variations, not preset.cuts, decoding)
-        parts = {
+        return blank.tensors | {
             "network": arrays_of(network.state_dict()),
             "decoder": {
                 name: table for name, table in vars(decoder).items() if isinstance(table, np.ndarray)
             },
         }
-        if data.fitted:
-            parts["recogniser"] = {
-                "weight": data.fitted.recogniser.weight,
-                "bias": data.fitted.recogniser.bias,
-            }
-        return parts
 
     validation = checking.validation(validating)
     trainer.pick_epoch(fitting, validation)
     best = Model(replace(blank, tensors=tensors(trainer.best, fitting)))
-    calibrated = calibrate(best, validation, len(groups_of(timelines)) * len(held) / len(timelines))
+    calibrated = calibrate(
+        best,
+        validation,
+        (len(fitted) < len(timelines)) * len(groups_of(timelines)) * len(held) / len(timelines),
+    )
     validated = {
         "validation_videos": len(held),
         "best_epoch": trainer.record["best_epoch"],

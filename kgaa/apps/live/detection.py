@@ -18,10 +18,10 @@ _stage: ObjectStage
 
 
 class InlineDetector:
-    """Inspects every frame that it is offered, at once."""
+    """Inspects every frame that it is offered, at once, and keeps what it finds for ``memory`` seconds."""
 
-    def __init__(self, stage: ObjectStage) -> None:
-        self._stage = stage
+    def __init__(self, stage: ObjectStage, memory: float) -> None:
+        self._stage, self._memory = stage, memory
         self.reset()
 
     def reset(self) -> None:
@@ -37,7 +37,9 @@ class InlineDetector:
     def before(self, until: float) -> Detections:
         """What has been found so far, in the frames before ``until``."""
         count = len(self._found)  # another thread may be adding to it
-        self._found[:count] = [self._found[0].then(*self._found[1:count])]
+        self._found[:count] = [
+            self._found[0].then(*self._found[1:count]).between(until - self._memory, np.inf)
+        ]
         return self._found[0].before(max(until - TIME_TOLERANCE, TIME_TOLERANCE))
 
     def close(self) -> None:
@@ -47,11 +49,11 @@ class InlineDetector:
 class BackgroundDetector(InlineDetector):
     """While the detector is busy, only the newest frame waits for it."""
 
-    def __init__(self, stage: ObjectStage, job: Job) -> None:
+    def __init__(self, stage: ObjectStage, memory: float, job: Job) -> None:
         self._lock = threading.RLock()
         self._busy = False
         self._failure: BaseException | None = None
-        super().__init__(stage)
+        super().__init__(stage, memory)
         self._process = processes(1, _settle, job.for_workers())
         self._process.submit(int)  # starts it now, before the first frame
 

@@ -3,7 +3,6 @@
 import math
 import time
 import weakref
-from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -12,8 +11,8 @@ from kgaa.apps.live.detection import SOURCE, BackgroundDetector, InlineDetector
 from kgaa.apps.live.sampler import FrameSampler, Moment
 from kgaa.batch.job import Job
 from kgaa.errors import ModelError, OptionError
-from kgaa.models.evidence import Evidence
 from kgaa.models.model import Model
+from kgaa.pipeline.clips import LiveClip
 from kgaa.pipeline.forecast import Horizon, forecast
 from kgaa.pipeline.rows import SECOND
 from kgaa.pipeline.schedules import Schedule
@@ -24,33 +23,8 @@ from kgaa.video.feeds import picture_of
 from kgaa.video.index import MAX_HOURS
 
 
-class _LiveClip:
-    """A stream's evidence so far."""
-
-    def __init__(self, model: Model, detector: InlineDetector | None) -> None:
-        self._model, self._detector = model, detector
-        self._rows: Evidence | None = None
-        self._final = 0
-
-    def add(self, features: Features, final: int) -> None:
-        """The first ``final`` of these rows stay. The others make way for the next that come."""
-        assert self._model.recogniser is not None
-        rows = self._model.recogniser(features)
-        if not self._model.observer.settings.reads_features:
-            rows = replace(rows, rows=None)
-        self._rows = self._rows.first(self._final).then(rows) if self._rows else rows
-        self._final += final
-
-    def recognised(self, until: float) -> Evidence | None:
-        return self._rows
-
-    def detected(self, until: float) -> Evidence | None:
-        recogniser = self._model.object_recogniser
-        return recogniser(self._detector.before(until), until) if recogniser and self._detector else None
-
-
 class Stream:
-    """One activity at a time. Its times count from the first frame after it was made or reset."""
+    """It follows one run after another. Its times count from the first frame after it was made or reset."""
 
     def __init__(
         self, model: Model, sources: Sources, horizon: Horizon, objects: list[str], live: bool
@@ -62,7 +36,8 @@ class Stream:
         self._schedule = Schedule()
         if model.object_recogniser:
             stage, job = sources.object_stage(SOURCE), Job(sources.make_object_stage, sources.settings, None)
-            self._detector = BackgroundDetector(stage, job) if live else InlineDetector(stage)
+            memory = model.observer.settings.memory
+            self._detector = BackgroundDetector(stage, memory, job) if live else InlineDetector(stage, memory)
             self._schedule = stage.schedule
             weakref.finalize(self, self._detector.close)
         self.reset()
@@ -84,7 +59,7 @@ class Stream:
             self._detector.reset()
         inspect = self._detector.offer if self._detector else None
         self._sampler = FrameSampler(self._windows, self._schedule, inspect, self._live, end)
-        self._clip = _LiveClip(self._model, self._detector)
+        self._clip = LiveClip(self._model, self._detector.before if self._detector else None)
         self._span: tuple[float, float] | None = None
 
     def close(self) -> None:
@@ -106,9 +81,7 @@ class Stream:
                 f"a frame at {seconds:g} s follows one at {last:g} s; push them in order, or reset"
             )
         if seconds - first > MAX_HOURS * 3600 + 1:
-            raise OptionError(
-                f"one activity may last {MAX_HOURS} hours; give times in seconds, or start again"
-            )
+            raise OptionError(f"a stream may last {MAX_HOURS} hours; give times in seconds, or start again")
         self._span = first, seconds
         return self._sampler.add(seconds - first, picture, taken_at)
 
@@ -119,9 +92,9 @@ class Stream:
 
     def answer(self, moment: Moment) -> LiveForecast:
         self._clip.add(moment.rows or self._encoded(moment), int(moment.final.sum()))
-        observation = self._model.observer.observe(self._clip, moment.until, self._objects)
-        answer = forecast(observation, self._model, self._horizon)
-        return LiveForecast(**vars(answer), age=round(max(time.monotonic() - moment.closed_at, 0), 3))
+        answer = forecast(self._clip.observe(moment.until, self._objects), self._model, self._horizon)
+        age = max(time.monotonic() - moment.closed_at, 0) * self._live
+        return LiveForecast(**vars(answer), age=round(age, 3))
 
     def _encoded(self, moment: Moment) -> Features:
         windows = [

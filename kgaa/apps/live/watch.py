@@ -7,10 +7,16 @@ from collections.abc import Callable, Generator
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
+
 from kgaa.apps.live.sampler import Moment
 from kgaa.apps.live.stream import Stream
 from kgaa.errors import VideoError, check_range
+from kgaa.models.model import Model
+from kgaa.pipeline.clips import LiveClip, feature_file, played
+from kgaa.pipeline.forecast import Horizon, forecast
 from kgaa.pipeline.rows import observed_until
+from kgaa.pipeline.sources import Sources
 from kgaa.settings import Settings
 from kgaa.types import LiveForecast, Video
 from kgaa.video.feeds import Feed, is_feed
@@ -25,6 +31,16 @@ def watch(
     if is_feed(source):
         return _follow(Feed(source, timeout, patience), make_stream(True))
     return _play(settings.video(Path(source)), settings.decoder, make_stream(False))
+
+
+def watch_rows(
+    path: Path, model: Model, sources: Sources, horizon: Horizon
+) -> Generator[LiveForecast, None, None]:
+    """A feature file, with a forecast at each row or at most twice a second."""
+    features, clip = feature_file(path, model, sources), LiveClip(model, None)
+    stride, count = max(1, int((features.recipe.rate or 1) / 2)), len(features.times)
+    for until in played(clip, features, np.append(np.arange(stride, count, stride), count), path):
+        yield LiveForecast(**vars(forecast(clip.observe(until), model, horizon)))
 
 
 def _play(video: Video, decoder: str, stream: Stream) -> Generator[LiveForecast, None, None]:

@@ -22,6 +22,8 @@ _NAMES = {
 }
 """What each column may be called. Where a table has several of the names, the first here counts."""
 _NUMBER = r"(?:\d+(?:[.,]\d*)?|[.,]\d+)"
+_ESCAPE = re.compile(r"^'(?=\s*[-=+@])")
+"""The apostrophe that keeps a spreadsheet from running a cell as a formula."""
 _GROUPED = re.compile(r"\d{1,3}(?P<mark>[.,'\s])\d{3}(?!(?P=mark))[.,]\d+")
 """Thousands marked in a way that the decimals make plain, as in 1,200.5."""
 _TIME = re.compile(
@@ -75,7 +77,9 @@ def _rows(sheet: Sheet) -> list[tuple[str, Row]]:
     for where, cells in sheet.rows:
         if not sheet.name and any(cell.strip() for cell in cells[len(header) :]):
             raise DataError(f"{where}: there are more cells than columns; quote any commas")
-        row = {role: cells[at].strip() if at < len(cells) else "" for role, at in places.items()}
+        row = {
+            role: _ESCAPE.sub("", cells[at].strip()) if at < len(cells) else "" for role, at in places.items()
+        }
         if any(row.values()) and cells != header and not cells[0].startswith("#"):
             rows.append((where, row))
     return rows

@@ -5,3 +5,4 @@ from kgaa.pipeline.backbones.image_model import ImageModel
 
 class Dinov2(ImageModel):
     repository = "facebook/dinov2-small"
+    same_scene = 0.42

@@ -39,6 +39,7 @@ class TrailingWindows(Windows):
 
 class KineticsI3d(Backbone):
     int8 = CONVOLUTIONS
+    same_scene = 0.28
 
     def __init__(self, name: str, settings: Settings) -> None:
         self._files = WeightFiles([name], settings)

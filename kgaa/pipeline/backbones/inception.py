@@ -44,8 +44,8 @@ class CentredWindows(Windows):
 
     @property
     def stride(self) -> int:
-        """Each forecast needs its last rows computed twice, so they come only every other second."""
-        return max(1, round(2 * self.rate))
+        """Each forecast needs its last rows computed twice, so they come only once a second."""
+        return max(1, int(self.rate))
 
     def ends(self, until: float) -> Array:
         ends = super().ends(until)

@@ -1,17 +1,11 @@
-"""Checkpoints of format 1 as format 2.
-
-Format 1 left most settings to the code. The values here are the ones that its models ran with, so they never
-follow a change of today's defaults.
-"""
+"""Format 1 left most settings to the code."""
 
 from typing import Any
 
 import numpy as np
 
 from kgaa.storage.recipes import upgraded_recipe
-from kgaa.types import Array
-
-Tensors = dict[str, dict[str, Array]]
+from kgaa.types import Tensors
 
 _DECODING = {
     **{"slope": 1.0, "offset": 0.0, "balance_without_length": 0.7, "ticks": 200},
@@ -45,7 +39,7 @@ _FUTR = (
 _SEARCH = {"nodes": "nodes", "width": "context_width", "lstm_width": "lstm_width", "steps": "search_steps"}
 
 
-def upgraded_checkpoint(stored: dict[str, Any], tensors: Tensors) -> tuple[dict[str, Any], Tensors]:
+def upgraded(stored: dict[str, Any], tensors: Tensors) -> tuple[dict[str, Any], Tensors]:
     size, reads = stored["dimensions"], stored["input"]
     core = "graph-only" if not size["encoder_layers"] else "kg-futr" if size["knowledge"] else "futr"
     search = {new: size[old] for new, old in _SEARCH.items()} | {"gamma": size["gamma"]}
