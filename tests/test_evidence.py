@@ -1,7 +1,8 @@
-"""Training and serving see the same evidence, and the tracker reads it."""
+"""Training and serving see the same evidence."""
 
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import media
 import numpy as np
@@ -15,10 +16,6 @@ from kgaa.datasets.dataset import Timeline
 from kgaa.datasets.layouts import open_dataset
 from kgaa.knowledge.drafting import unlinked
 from kgaa.knowledge.graph import KnowledgeGraph
-from kgaa.models.evidence import Evidence
-from kgaa.models.observation import Observation
-from kgaa.models.recognisers import LinearRecogniser
-from kgaa.models.tracker import Tracker, TrackerSettings
 from kgaa.pipeline.clips import open_clip
 from kgaa.settings import settings_from
 from kgaa.training.augment.timelines import Variations
@@ -28,7 +25,7 @@ from kgaa.training.inputs import FEATURES
 from kgaa.training.plan import Plan
 from kgaa.training.presets import preset_for
 from kgaa.training.recogniser import FittedRecogniser, Recognised
-from kgaa.training.replay import Recordings
+from kgaa.training.replay import Recordings, ReplayedClip, tracked
 from kgaa.types import Recipe, Segment
 
 
@@ -55,16 +52,21 @@ def test_training_and_serving_see_the_same_evidence_at_the_same_instant(
     timelines = open_dataset(folder, 2, settings.cache).timelines
     data = gather(timelines, 2, Plan(), settings)
     recipe = preset_for(preset, timelines, data.recipes["features"].rate, 1, 16)
-    maker = ExampleMaker(timelines, data, served.model.network.architecture, recipe)
-    # Training scores a video with the recogniser of the fold that left it out, so serve with that one.
+    rows, _ = served.model.recogniser.read(data.features_of(timelines[1], None))
+    data.fitted.videos[timelines[1].name].logits[:] = np.log(rows.scores)
+    maker = ExampleMaker(
+        timelines, data, served.model.network.architecture, recipe, served.model.observer.settings
+    )
+    # Training scores a video as if it were left out, so give it the scores that serving gets.
     timeline, rng = timelines[1], np.random.default_rng(0)
-    served.model.recogniser = data.fitted.videos[timeline.name].recogniser
 
     for asked in (0.1, 3.5, 5.9, 8.6, 12.7):
         drawn = [maker.cut(maker.variations.original(1), asked, rng).observation for _ in range(200)]
         (now,) = {each.now for each in drawn}
         clip, _ = open_clip(timeline.features or timeline.video, now, served.model, served.sources)
-        seen = served.model.observer.observe(clip, now)
+        rows = replace(clip.recognised(now), sights=None)
+        past = tracked(rows, maker.variations.original(1), now)
+        seen = served.model.observer.observe(ReplayedClip(rows, clip.detected(now)), now, past=past)
         same = [
             np.allclose(each.values, seen.values, atol=1e-5)
             and np.allclose(each.seeds, seen.seeds, atol=1e-5)
@@ -78,18 +80,16 @@ def test_training_and_serving_see_the_same_evidence_at_the_same_instant(
 
 @given(st.floats(0.1, 39), st.sampled_from([0.5, 2.0, 7.0]), st.sampled_from([0, 0.7]), st.integers(0, 99))
 def test_no_row_that_saw_past_the_cut_reaches_a_varied_example(asked, rate, lookahead, seed):
-    """A row's one logit is the time at which it ends."""
+    """A row's scores are the time at which it ends."""
     labels, ends, rng = tuple("abcd"), np.arange(1, 40 * rate + 1) / rate, np.random.default_rng(seed)
     timelines = [Timeline("v", Path(), tuple(Segment(a, 10 * i, 10 * i + 10) for i, a in enumerate(labels)))]
-    recogniser = type("Plain", (LinearRecogniser,), {"evidence": lambda _, logits, *__: logits[:, 0]})(
-        labels, (), None, None
-    )
-    rows = Recognised(recogniser, ends, np.tile(ends[:, None], 4), np.minimum(ends // 10, 3).astype(int))
+    logits, classes = np.tile(ends[:, None], 4), np.minimum(ends // 10, 3).astype(int)
+    rows = Recognised(ends, ends, logits, logits, 0 * classes, classes)
     graph, recipe = (
         KnowledgeGraph(unlinked(labels)),
         Recipe("", "", rate=rate, window=2.0, lookahead=lookahead),
     )
-    fitted = FittedRecogniser(recogniser, {"v": rows}, 1, 1)
+    fitted = FittedRecogniser(None, {"v": rows}, 1, 1)
     variations = Variations(timelines, labels, graph)
     recordings = Recordings(
         TrainingData(FEATURES, labels, graph, fitted, recipes={"features": recipe}), timelines, variations
@@ -99,26 +99,9 @@ def test_no_row_that_saw_past_the_cut_reaches_a_varied_example(asked, rate, look
     sequence = variations.timed(np.arange(4), rng)
     until = recordings.instant(sequence, asked / 40 * sequence.bounds[-1])
     in_the_video = np.interp(until, sequence.bounds, [0, 10, 20, 30, 40])
-    for noise in (None, rng):
-        assert recordings.recognised(sequence, until, noise).max() + lookahead <= in_the_video + 1e-6
-    assert recordings.recognised(sequence, until, None).max() + lookahead > in_the_video - 1 / rate - 1e-6
-
-
-TRACKER = Tracker(KnowledgeGraph(unlinked("ab")), ("a", "b"), True, TrackerSettings())
-
-
-def observed(actions, stated=(), sure=0.9):
-    """A row a second."""
-    ends = np.arange(1.0, len(actions) + 1)
-    scores = np.array(
-        [[sure, 1 - sure] if action == "a" else [1 - sure, sure] for action in actions], np.float32
+    with mock.patch("kgaa.training.replay.softmax", lambda logits: logits):
+        plain, noisy = (recordings.recognised(sequence, until, noise).scores.max() for noise in (None, rng))
+    assert (
+        in_the_video - 1 / rate - 1e-6 < plain + lookahead
+        and max(plain, noisy) + lookahead <= in_the_video + 1e-6
     )
-    rows = Evidence.of_rows(("a", "b"), ends, ends - 0.5, scores)
-    return Observation(ends, None, None, recognised=rows, stated=Evidence.of_steps(stated, ends[-1]))
-
-
-def test_the_step_under_way_outlasts_a_flicker_and_yields_to_a_change_or_a_statement():
-    assert [TRACKER.under_way(observed(rows)) for rows in ("aaaab", "aaaabb", "aabaa")] == ["a", "b", "a"]
-    assert TRACKER.steps(observed("aaabbb")) == (Segment("a", 0, 3), Segment("b", 3, 6))
-    assert TRACKER.under_way(observed("aaaa", [Segment("B", 3, 99)])) == "b"
-    assert TRACKER.under_way(replace(observed("aaaa", [Segment("b", 0, 3)]), recognised=None)) is None

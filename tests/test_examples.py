@@ -11,6 +11,7 @@ from kgaa.datasets.dataset import Timeline, labels_of
 from kgaa.knowledge.drafting import draft, unlinked
 from kgaa.knowledge.graph import KnowledgeGraph
 from kgaa.models.graph_search import GraphTensors
+from kgaa.models.observation import ObserverSettings
 from kgaa.training.augment.corruption import Misrecogniser
 from kgaa.training.augment.simulation import Simulator
 from kgaa.training.augment.timelines import Variations
@@ -60,7 +61,11 @@ def test_the_graph_lets_unrelated_steps_change_places_and_keeps_related_ones_tog
 def tea_maker(reads=SIMULATED, **changes):
     data, preset = TrainingData(reads, tuple(step.action for step in TEA), GRAPH), Preset(**changes)
     maker = ExampleMaker(
-        [Timeline("tea", Path(), TEA)], data, preset.architecture(3, len(GRAPH), None, True), preset
+        [Timeline("tea", Path(), TEA)],
+        data,
+        preset.architecture(3, len(GRAPH), None, True),
+        preset,
+        ObserverSettings(),
     )
     return maker, maker.variations.original(0), np.random.default_rng(0)
 

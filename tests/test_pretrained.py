@@ -142,19 +142,80 @@ def test_dinov2_on_the_fast_path_agrees_with_transformers(data):
     assert features.values.shape == (5, 6144) and cosines(features.values, expected).min() >= 0.995
 
 
-def test_twelve_stitched_videos_and_a_csv_teach_the_next_step(data, shared, tmp_path, run, monkeypatch):
-    monkeypatch.setenv("KGAA_DETECTOR", str(shared / "detr"))  # the real one would take a minute more
-    monkeypatch.setenv("KGAA_BACKBONE", "dinov2")
-    shorten_epochs(monkeypatch, 1280)
+STEPS = "chop_cucumber", "mix_corn", "whisk_batter", "fill_lettuce_wrap"
 
-    media.ffmpeg("-version")
-    script, clips = (
-        runpy.run_path(Path(__file__).parents[1] / "benchmarks" / "own_videos.py"),
-        data / "kitchen-clips",
-    )
-    videos = script["make_dataset"](clips, tmp_path / "videos")
-    assert run("train", videos, "--out", tmp_path / "model", "--epochs", 8, "--rate", 0.6).exit_code == 0
-    assert all(script["next_steps"](kgaa.load(tmp_path / "model"), clips, tmp_path, [(0, 3, 1)]))
-    assert (
-        np.mean(script["best_clips"](kgaa.load(tmp_path / "model"), clips, tmp_path, [(0, 3, 1)], [2])) >= 0.8
-    )
+
+@pytest.fixture
+def followed(data, folder, monkeypatch):
+    """A model of four takes, stitched from two recordings of each step, and a maker of other videos."""
+    monkeypatch.setenv("KGAA_BACKBONE", "dinov2")
+    clips = {step[0]: f"{data}/kitchen-clips/{step}_{{}}.mp4" for step in STEPS}
+    others = {"B": "color=black:s=640x360:d=5", "K": data / "kinetics-check" / "walking_the_dog.mp4"}
+    frozen = "trim=start_frame=60:end_frame=61,setpts=0,tpad=stop_mode=clone:stop_duration=5,"
+
+    def stitch(parts, name=None):
+        """Each part is a step's initial and a recording. S is a still from one, B is black and K a dog."""
+        path, inputs, filters = folder / (name or f"{parts.replace(' ', '')}.mp4"), [], ""
+        for number, part in enumerate(parts.split()):
+            source = others.get(part) or clips[part[-2]].format(part[-1])
+            inputs += [*["-f", "lavfi"] * (part == "B"), "-i", source]
+            filters += (
+                f"[{number}]{frozen * (part[0] == 'S')}fps=4,scale=320:180,setsar=1,trim=0:5[v{number}];"
+            )
+        joined = "".join(f"[v{number}]" for number in range(len(parts.split())))
+        path.parent.mkdir(exist_ok=True)
+        media.ffmpeg(
+            *inputs, "-filter_complex", f"{filters}{joined}concat=n={len(parts.split())}", "-qp", 0, path
+        )
+        return path
+
+    if not (folder / "model").exists():
+        shorten_epochs(monkeypatch, 512)
+        rows = ["video,start,end,action"]
+        for take, recordings in enumerate(["0101", "1010", "0011", "1100"]):
+            stitch(
+                " ".join(step[0] + n for step, n in zip(STEPS, recordings, strict=True)), f"takes/{take}.mp4"
+            )
+            rows += [f"{take},{5 * i},{5 * i + 5},{step}" for i, step in enumerate(STEPS)]
+        (folder / "takes" / "annotations.csv").write_text("\n".join(rows))
+        kgaa.train(folder / "takes", folder / "model", knowledge=False, epochs=2, rate=1)
+    return kgaa.load(folder / "model"), stitch
+
+
+def lines_of(model, video):
+    rows, tracker = model.model.recogniser.read(model.sources.features(video))[0], model.model.tracker
+    return [tracker.situation(track, track.time) for track in tracker.tracks(tracker.start, rows)]
+
+
+@pytest.mark.parametrize(
+    ("parts", "raised"),
+    [("c0 w1 m1 f0", [("out_of_order", "mix_corn")]), ("c1 w1 f1", [("skipped", "mix_corn")])],
+)
+def test_swapped_and_skipped_steps_are_followed(followed, parts, raised):
+    model, stitch = followed
+    lines, wanted = lines_of(model, stitch(parts)), [part[0] for part in parts.split()]
+    assert [line.now.action[0] for line in lines[3::5]] == wanted
+    assert [step.action[0] for step in lines[-1].done] == wanted[:-1]
+    assert [(alert.kind, alert.action) for alert in lines[-1].alerts] == raised
+
+
+def test_black_still_and_unrelated_video_never_give_a_step(followed):
+    model, stitch = followed
+    for parts, state in {"B": "unknown", "Sc0": "idle", "K": "unknown"}.items():
+        assert {(line.state, line.now, line.done) for line in lines_of(model, stitch(parts))} == {
+            (state, None, ())
+        }
+
+
+def test_two_people_are_two_clean_runs_and_nothing_looks_ahead(followed):
+    model, stitch = followed
+    lines = list(model.watch(stitch("c0 m0 w0 f0 c1 m1 w1 f1")))
+    assert [(line.run, line.now.action) for line in lines[3::5]] == [
+        (run, s) for run in (1, 2) for s in STEPS
+    ]
+    assert [line.next[0].action for line in lines[23:38:5]] == list(STEPS[1:])
+    assert not any(line.alerts for line in lines)
+    other_ending = stitch("c0 m0 B")
+    assert lines[9].to_dict().items() >= model.anticipate(other_ending, until=10).to_dict().items()
+    best = model.suggest(other_ending, stitch("m1 w1", "library/a.mp4").parent, until=9).suggestions[0]
+    assert (best.action, round(best.start / 5)) == ("whisk_batter", 1)

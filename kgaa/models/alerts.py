@@ -20,20 +20,25 @@ class Rules:
     sure: Array
     """The probability at which an alert is raised."""
 
-    def raised(self, before: Raised, beam: Beam, time: float, finished: bool) -> Raised:
-        """A skipped step that comes after all was out of order."""
+    def raised(self, before: Raised, beam: Beam, time: float, finished: bool, unfamiliar: float) -> Raised:
+        """A skipped step that comes after all was out of order.
+
+        A step that could have passed unrecognised in the run's ``unfamiliar`` seconds raises nothing.
+        """
         if not self.needs.any():
             return before
         missing = (beam.done.astype(np.float32) @ self.needs[:-1] > 0) | (self.needs[-1] & finished)
         this_run = beam.weights * ~beam.later_run
-        passed_over = np.flatnonzero(this_run @ (missing & ~beam.done) >= self.sure).tolist()
+        clear = (this_run @ (missing & ~beam.done) >= self.sure) & (unfamiliar < 2 * self.sure_seconds)
+        passed_over = np.flatnonzero(clear).tolist()
         late = [step for step, (kind, _) in before.items() if kind == "skipped" and step not in passed_over]
         if not late and before.keys() >= set(passed_over):
             return before
 
-        last = int(beam.steps[0]), beam.since[0], time if beam.working[0] else beam.ended[0]
+        best = int(this_run.argmax())
+        last = int(beam.steps[best]), beam.since[best], time if beam.working[best] else beam.ended[best]
         seen, starts = np.zeros(len(self.needs)), {}
-        for step, start, end in (*beam.pasts[0], last):
+        for step, start, end in (*beam.pasts[best], last):
             seen[step] += end - start
             starts[step] = float(start)
         plain = np.append(seen[:-1] >= self.sure_seconds, finished)

@@ -21,6 +21,7 @@ PAUSE, REST, BREAK = range(PHASES, PHASES + 3)
 MOST_DONE = 500
 """A run that never ends keeps only this many of its steps."""
 
+_GLIMPSE = 1e-4
 _STATES = BREAK + 1
 _LATER_RUN = np.uint64(0x9E3779B97F4A7C15)
 
@@ -37,6 +38,8 @@ class BeamSettings:
     """How many times the odds that the run is over rise with a long pause."""
     same_step: float = 0.25
     """A step that goes on within this share of its usual length is still the same."""
+    glimpse: float = 2.5
+    """The most seconds for which the picture of someone leaving may be taken for a step."""
     restart: float = 1.0
     """The trust in a new run that follows at once, since mistaken rows look like one."""
     new_run: float = 0.9
@@ -44,7 +47,7 @@ class BeamSettings:
 
 
 class Beam(NamedTuple):
-    """A column for each property of the states, the likeliest first."""
+    """A column for each property of the states."""
 
     weights: Array
     steps: Array
@@ -66,6 +69,10 @@ class Beam(NamedTuple):
     @property
     def working(self) -> Array:
         return self.phases < PHASES
+
+    @property
+    def best(self) -> int:
+        return int(self.weights.argmax())
 
     @property
     def classes(self) -> Array:
@@ -117,12 +124,21 @@ class Filter:
             phases=np.where(beam.working, phase, beam.phases), ended=np.where(beam.working, time, beam.ended)
         )
 
+    def broken_off(self, beam: Beam, time: float) -> Beam:
+        """The task went out of sight. That takes a moment to tell, so a step just begun is doubted."""
+        if not beam.working.any():
+            return beam
+        usual = self.procedure.steps.medians[beam.steps.clip(max=self._size - 1)]
+        glimpsed = beam.working & (time - beam.since < np.minimum(usual / 3, self.settings.glimpse))
+        weights = beam.weights * np.where(glimpsed, _GLIMPSE, 1)
+        return self.stopped(beam._replace(weights=weights / weights.sum()), time, BREAK)
+
     def following(self, beam: Beam) -> Array:
         """(states, next) what comes next. A step that broke off early is likely to go on."""
         if not (beam.phases > PAUSE).any():
             return beam.chances
         chances, broken = beam.chances.copy(), np.flatnonzero(beam.phases == BREAK)
-        chances[beam.phases == REST, -1] *= self.settings.rest_ends
+        chances[beam.phases > PAUSE, -1] *= self.settings.rest_ends
         steps, ages = beam.steps[broken], (beam.ended - beam.since)[broken]
         resumes = 0.1 + 0.7 * self.procedure.steps.outlasts(steps, 2 * ages)
         chances[broken, steps] += resumes / (1 - resumes)

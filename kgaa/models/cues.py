@@ -17,6 +17,8 @@ class Cues:
     """The time constant of a video's running mean, which stands for its room, its camera and its person."""
     scene_doubt: float
     """The mean is drawn towards the training videos' as if they had been seen for this many seconds."""
+    whole: int
+    """The components of whole rows. Any after them are of the mean over a grid, whatever lies where."""
     spans: Sequence[float] = (0.5, 1.5, 5.0)
     """The time constants of the averages that a row is compared with. For motion, change and drift."""
     motion_seconds: float = 1.0
@@ -42,13 +44,15 @@ class Cues:
         if scene is None:
             sums, weights = average("scene", components, self.scene_seconds)
             scene = sums[1:] / (weights[1:] + self.scene_doubt / self.scene_seconds)
-        adapted, leading = components - scene, components[:, : self.changes]
+        adapted, pooled = np.split(components - scene, [self.whole], axis=1)
+        leading = components[:, : min(self.changes, self.whole)]
         quick, change, drift = (average(f"{span}", leading, span).change(leading) for span in self.spans)
         # Place times change tells the direction of a motion, as in a Reichardt detector.
         pairs = (adapted[:, : self.products, None] * quick[:, None, : self.products]).reshape(len(quick), -1)
         cues = {
-            "plain": components,
+            "plain": components[:, : self.whole],
             "adapted": adapted,
+            "pooled": pooled,
             "change": change,
             "drift": drift,
             "energy": average("energy", np.sqrt(abs(quick[:, : self.energies])), self.motion_seconds).after,

@@ -17,9 +17,11 @@ class Sight(IntEnum):
     """What a row is a picture of."""
 
     TASK = 0
-    STILL = 1
+    UNFAMILIAR = 1
+    """The task, but less like the training videos than they are like each other."""
+    STILL = 2
     """The task's scene, or one like it, with nobody at work."""
-    FOREIGN = 2
+    FOREIGN = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +67,11 @@ class Evidence:
         starts, ends = np.array([(step.start, min(step.end, until)) for step in steps]).reshape(-1, 2).T
         actions = tuple(step.action for step in steps)
         return cls(actions, starts, ends, (starts + ends) / 2, np.eye(len(steps), dtype=np.float32))
+
+    @property
+    def shown(self) -> Array:
+        """The scores, but 0 in rows that do not show the task."""
+        return self.scores if self.sights is None else self.scores * (self.sights < Sight.STILL)[:, None]
 
     def held_until(self, seconds: float) -> Self:
         """The newest scores stand until there are newer ones (a zero-order hold)."""

@@ -22,11 +22,11 @@ class Space:
 
     mean: Array
     basis: Array
-    """(D, components) orthonormal."""
+    """(D, components) those of whole rows, and then any of their cells' mean."""
     scale: Array
     """The rows' root mean square distance from their mean."""
     examples: Array
-    """(any, components) some of the training rows."""
+    """Some of the training rows, in the components of whole rows."""
 
     def components(self, values: Array) -> Array:
         """In fp64 a row's do not depend on how many rows there are, so a stream gets a clip's."""
@@ -35,7 +35,7 @@ class Space:
     def distances(self, values: Array, components: Array) -> Array:
         """(rows, examples) cosine distances."""
         mean, (examples, shift, lengths) = self.mean.astype(float), self._examples
-        products = (values @ mean)[:, None] + (self.scale * components + shift) @ examples.T
+        products = (values @ mean)[:, None] + (self.scale * components[:, : len(shift)] + shift) @ examples.T
         return 1 - products / (np.linalg.norm(values.astype(float), axis=1)[:, None] * lengths + 1e-30)
 
     @cached_property
@@ -45,7 +45,7 @@ class Space:
     @cached_property
     def _examples(self) -> tuple[Array, Array, Array]:
         mean, examples = self.mean.astype(float), self.scale * self.examples.astype(float)
-        shift = mean @ self._basis
+        shift = mean @ self._basis[:, : examples.shape[1]]
         return (
             examples,
             shift,
@@ -118,7 +118,7 @@ class LearntRecogniser:
             own, presence = self.presence(values, nearest, seconds[chunk], whole[chunk], presence)
             sights.append(own)
         joined = np.concatenate(sights)
-        return Projected(np.concatenate(components), joined, seconds * (joined == Sight.TASK)), presence
+        return Projected(np.concatenate(components), joined, seconds * (joined < Sight.STILL)), presence
 
     def cues_of(
         self, rows: Projected, memory: CueMemory, scene: Array | None = None
@@ -139,10 +139,13 @@ class LearntRecogniser:
 
     def table(self, cues: dict[str, Array]) -> Array:
         """What ``weight`` multiplies."""
-        return np.hstack([*cues.values(), self.likeness(looks(cues)), np.ones((len(cues["plain"]), 1))])
+        return np.hstack([*cues.values(), self.likeness(cues), np.ones((len(cues["plain"]), 1))])
 
-    def likeness(self, rows: Array) -> Array:
-        """(rows, anchors) the kernel. It is as wide as the anchors are apart."""
+    def likeness(self, cues: dict[str, Array]) -> Array:
+        return self.kernel(looks(cues))
+
+    def kernel(self, rows: Array) -> Array:
+        """(rows, anchors) it is as wide as the anchors are apart."""
         anchors, squares, width = self._kernel
         return np.exp(
             (2 * rows @ anchors.T - squares - (rows**2).sum(axis=1, keepdims=True)).clip(max=0) / width

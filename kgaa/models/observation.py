@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 import numpy as np
 
 from kgaa.knowledge.graph import KnowledgeGraph
-from kgaa.models.evidence import Clip, Evidence, Sight, overlaps, positions_in, to_nodes
+from kgaa.models.evidence import Clip, Evidence, overlaps, positions_in, to_nodes
 from kgaa.models.tracker import Track
 from kgaa.types import Array, Segment, Situation, mean_where_found
 
@@ -110,9 +110,7 @@ class Observer:
             )
 
         if recognised:
-            shown = timed(recognised)
-            if shown.sights is not None:
-                shown = replace(shown, scores=shown.scores * (shown.sights == Sight.TASK)[:, None])
+            shown = timed(replace(recognised, scores=recognised.shown))
             if not settings.reads_features:
                 values += self._pooled(shown, edges)
             seeds += self._sure_actions(shown)

@@ -9,7 +9,7 @@ from kgaa.models.averages import Average
 from kgaa.models.evidence import Sight
 from kgaa.types import Array
 
-CHANGE_SECONDS = 0.5
+CHANGE_SECONDS = 0.25
 
 
 class PresenceMemory(NamedTuple):
@@ -54,11 +54,12 @@ class Presence:
             empty[0] = 1e-6  # one picture cannot show that anything moves
 
         sights, (_, doubt, sight) = [], memory
-        for other, nobody, counts in zip(foreign.tolist(), empty.tolist(), whole.tolist(), strict=True):
+        columns = foreign, empty, unfamiliar > 0, whole
+        for other, nobody, new, counts in zip(*(column.tolist() for column in columns), strict=True):
             if counts or other > 0:
                 doubt = min(max(doubt + max(other, nobody), -self.most_doubt), self.most_doubt)
                 if doubt <= 0:
-                    sight = Sight.TASK
+                    sight = Sight.UNFAMILIAR if new else Sight.TASK
                 elif max(other, nobody) > 0:
                     sight = Sight.FOREIGN if other > 0 else Sight.STILL
             sights.append(sight)

@@ -7,7 +7,7 @@ import numpy as np
 
 from kgaa.knowledge.graph import KnowledgeGraph
 from kgaa.models.decoding import viterbi
-from kgaa.models.evidence import Evidence, Sight, positions_in, to_nodes
+from kgaa.models.evidence import Evidence, positions_in, to_nodes
 from kgaa.types import Array, Step
 
 
@@ -51,9 +51,7 @@ class Stretches:
         """The rows' time in stretches of one action each."""
         instants, seconds = recognised.instants, recognised.ends - recognised.starts
         if self.knows_actions:
-            chances = recognised.scores[:, : len(self.labels)]
-            if recognised.sights is not None:
-                chances = chances * (recognised.sights == Sight.TASK)[:, None]
+            chances = recognised.shown[:, : len(self.labels)]
         else:
             chances = self._from_objects(recognised, detected)
 

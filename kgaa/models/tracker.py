@@ -9,7 +9,7 @@ import numpy as np
 
 from kgaa.knowledge.names import is_background
 from kgaa.models.alerts import Raised, Rules
-from kgaa.models.beam import BREAK, MOST_DONE, PAUSE, Beam, BeamSettings, Filter, Links
+from kgaa.models.beam import MOST_DONE, PAUSE, Beam, BeamSettings, Filter, Links
 from kgaa.models.evidence import Evidence, Sight, softmax
 from kgaa.models.procedure import Procedure
 from kgaa.types import TIME_TOLERANCE, Alert, Array, Next, Now, Seen, Segment, Situation, State
@@ -26,7 +26,8 @@ class TrackerSettings:
     """Of the rows that end within one such time, the first is read."""
     looks: float
     """How many independent looks a second of rows is worth, since neighbouring rows err together."""
-    least_chance: float = 0.003
+    least_chance: float
+    """Added to each score, so that no one row rules a step out."""
     balance: float = 0.5
     """The power of each action's share of the time that its score is divided by."""
     now: Sequence[float] = (0.6, 0.45, 0.1)
@@ -65,6 +66,8 @@ class Track(NamedTuple):
     """Whether the present was stated."""
     run: int = 1
     alerts: Raised = {}  # noqa: RUF012  it is never changed
+    unfamiliar: float = 0.0
+    """The seconds of this run that were unlike the training videos."""
     links: Links | None = None
     """From the track before this. If None, the states are the same."""
 
@@ -123,27 +126,16 @@ class Tracker:
             change, seconds, links = max((track.instant + instant) / 2, 0), end - track.time, None
             if track.fact:
                 change = track.time
-            if sight == Sight.TASK:
+            if sight < Sight.STILL:
                 likelihoods = row ** min(settings.looks * seconds, 1) * self._labelled
                 beam, links = self.filter.advance(track.beam, change, seconds, likelihoods)
             else:
-                beam = self.filter.stopped(track.beam, change, BREAK)
+                beam = self.filter.broken_off(track.beam, change)
             if sight == Sight.STILL and not track.time:
                 instant = -math.inf  # if the next row moves, its step was there from the start
-            track = self._settled(
-                Track(
-                    beam,
-                    row,
-                    coming * (sight == Sight.TASK),
-                    end,
-                    instant,
-                    sight,
-                    False,
-                    track.run,
-                    track.alerts,
-                    links,
-                )
-            )
+            unfamiliar = track.unfamiliar + seconds * (sight == Sight.UNFAMILIAR)
+            present = row, coming * (sight < Sight.STILL), end, instant, sight, False
+            track = self._settled(Track(beam, *present, track.run, track.alerts, unfamiliar, links))
             yield track
 
     def belief(self, track: Track, until: float) -> Belief:
@@ -180,7 +172,7 @@ class Tracker:
         if state == "idle" and track.sight == Sight.FOREIGN:
             state = "unknown"
 
-        best = int(np.argmax((beam.classes == current) * (2 - beam.later_run)))
+        best = int(np.argmax((beam.classes == current) * (2 - beam.later_run + beam.weights)))
         last, since = int(beam.steps[best]), float(beam.since[best])
         past = (*beam.pasts[best], *[(last, since, float(beam.ended[best]))] * (last != current))
         waits = tuple(np.sort(belief.waits * settings.waits).round(3).tolist())
@@ -202,7 +194,7 @@ class Tracker:
                 for step, (kind, at) in sorted(track.alerts.items(), key=lambda alert: alert[1][1])
             ),
             Seen(self.steps[seen], round(float(track.row[seen] / track.row.sum()), 3))
-            if track.sight == Sight.TASK and track.row is not self.start.row and seen < size
+            if track.sight < Sight.STILL and track.row is not self.start.row and seen < size
             else None,
         )
 
@@ -225,7 +217,7 @@ class Tracker:
 
     def _is_over(self, track: Track) -> bool:
         beam = track.beam
-        if beam.working[0]:
+        if beam.working[beam.best]:
             return False
         resting = beam.weights * ~beam.working
         return bool(resting @ self.filter.following(beam)[:, -1] >= self.settings.over)
@@ -233,15 +225,16 @@ class Tracker:
     def _settled(self, track: Track) -> Track:
         """A new run that is likely enough becomes a fact, and so does an alert."""
         beam, links = track.beam, track.links
-        if beam.later_run[0] and beam.weights @ beam.later_run >= self.search.new_run:
+        if beam.weights @ beam.later_run >= self.search.new_run:
             places = np.append(np.where(beam.later_run, beam.later_run.cumsum() - 1, -1), -1)
             links = links and links._replace(children=places[links.children])
             beam = beam.only(beam.later_run)
             beam.later_run[:] = False
-            track = track._replace(beam=beam, run=track.run + 1, alerts={}, links=links)
+            track = track._replace(beam=beam, run=track.run + 1, alerts={}, unfamiliar=0.0, links=links)
         if self.rules is None:
             return track
-        return track._replace(alerts=self.rules.raised(track.alerts, beam, track.time, self._is_over(track)))
+        alerts = self.rules.raised(track.alerts, beam, track.time, self._is_over(track), track.unfamiliar)
+        return track._replace(alerts=alerts)
 
     def with_settings(self, **changes: Sequence[float]) -> "Tracker":
         return replace(self, settings=replace(self.settings, **changes))  # type: ignore[arg-type]

@@ -12,11 +12,13 @@ from kgaa.models.tracker import Tracker
 from kgaa.training.procedure import order_in
 from kgaa.types import Array, Segment
 
-_SURE = 0.95
+_SURE = 0.9
 _SURE_SHARE = 0.25
 """Of a step's usual length."""
 _FOUND, _FOUND_SHARE = 0.4, 0.95
 """A step must be recognised for this share of its time, in this share of the left-out takes."""
+_SEEN = 0.6
+"""The share of its rows that must show it by themselves. The prior alone would find a skipped step too."""
 _PRECISION = 0.75
 
 
@@ -26,7 +28,8 @@ class Followed(NamedTuple):
     truth: Sequence[Segment]
     true: Array
     said: Array
-    """The step's number at each instant."""
+    seen: Array
+    """The step's number at each instant: in truth, by the tracker, and by that row alone."""
     alerted: set[int]
 
 
@@ -63,11 +66,17 @@ def mined_rules(timelines: Sequence[Timeline], tracker: Tracker) -> Rules:
 def reliable_rules(rules: Rules, takes: Sequence[Followed], steps: Sequence[str]) -> Rules:
     """Those between a step that is seldom missed, and one that is seldom seen where it is not."""
     size = len(steps) + 1
-    true, said, right = (
+    true, said, right, seen = (
         np.array([np.bincount(column(take), minlength=size) for take in takes])
-        for column in (lambda t: t.true, lambda t: t.said, lambda t: t.true[t.true == t.said])
+        for column in (
+            lambda t: t.true,
+            lambda t: t.said,
+            lambda t: t.true[t.true == t.said],
+            lambda t: t.true[t.true == t.seen],
+        )
     )
     found = (right >= (_FOUND * true).clip(1)).mean(axis=0)[:-1] >= _FOUND_SHARE
+    found &= (seen.sum(axis=0) >= _SEEN * true.sum(axis=0))[:-1]
     found[list(set().union(*(take.alerted for take in takes)))] = False
     precise = np.append((right.sum(axis=0) >= (_PRECISION * said.sum(axis=0)).clip(1))[:-1], True)
     return replace(rules, needs=rules.needs & np.outer(precise, found))

@@ -10,10 +10,10 @@ from kgaa.datasets.footage import Footage
 from kgaa.knowledge.drafting import unlinked
 from kgaa.knowledge.graph import KnowledgeGraph
 from kgaa.models.recognisers import ObjectRecogniser
-from kgaa.pipeline.backbones import BACKBONES, kind_of
+from kgaa.pipeline.backbones import kind_named
 from kgaa.pipeline.backbones.backbone import Backbone
 from kgaa.pipeline.detectors.detector import THRESHOLDS
-from kgaa.pipeline.feature_files import FROM_VIDEO, may_be_public
+from kgaa.pipeline.feature_files import FOREIGN, FROM_VIDEO, may_be_public
 from kgaa.pipeline.schedules import Schedule
 from kgaa.pipeline.sources import Sources
 from kgaa.settings import Settings
@@ -77,11 +77,11 @@ def gather(timelines: list[Timeline], fps: float, plan: Plan, settings: Settings
             "also reads raw video, and --backbone i3d-inception one that needs no optical flow."
         )
 
-    def same_scene() -> float:
+    def backbone() -> type[Backbone]:
         name = recipes.get(FROM_VIDEO, recipes["features"]).model
-        return (kind_of(name) if name in BACKBONES else Backbone).same_scene
+        return Backbone if name == FOREIGN else kind_named(name)
 
-    fitted = fit_recogniser(timelines, footage.features, labels, same_scene, settings.progress)
+    fitted = fit_recogniser(timelines, footage.features, labels, backbone, settings.progress)
     detections = {}
     for timeline in timelines if objects else ():
         detections[timeline.name] = footage.detections(timeline)

@@ -1,13 +1,8 @@
-"""Fits the recogniser, and gives its logits on each training video as if it had not seen it (cross-fitting).
-
-Several ridge regressions read different cues. Left-out videos say what each is worth (stacking). Their sum is
-one linear function.
-"""
+"""Fits the recogniser, and gives its logits on each training video as if it had not seen it (cross-fitting)."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -16,29 +11,20 @@ from kgaa.datasets.dataset import Timeline, folds_of, usual_step
 from kgaa.knowledge.names import is_background
 from kgaa.models.averages import Average
 from kgaa.models.cues import Cues
-from kgaa.models.evidence import Evidence, Sight, softmax
+from kgaa.models.evidence import Evidence, softmax
 from kgaa.models.learnt import LearntRecogniser, Projected, looks
 from kgaa.models.presence import CHANGE_SECONDS
+from kgaa.pipeline.backbones.backbone import Backbone
 from kgaa.pipeline.feature_files import finite
-from kgaa.training.regression import fit_softmax
+from kgaa.training.experts import USUAL_SCALE, Judged, Targets, fit_experts, stack
 from kgaa.training.space import Sample, fit_space
 from kgaa.training.truth import truth_at
 from kgaa.types import Array, Features, Progress
 
-_EXPERTS = {
-    ("plain",): 0.05,
-    ("adapted",): 0.3,
-    ("likeness",): 0.2,
-    ("adapted", "change", "drift", "energy"): 0.35,
-    ("energy", "direction"): 0.1,
-}
-"""The cues that each regression reads, and its usual share."""
-_NEXT_EXPERT = ("adapted", "change", "drift", "energy"), 0.006
 _ANCHORS = 512
-_SHRINKAGES = (0.0006, 0.006)
-"""Each expert is fitted with both, as shares of one kind of cue's whole variance."""
-_USUAL_SCALE, _FIRMNESS = 10.0, 0.15
-_SPACE_ROWS, _FITTED_ROWS, _STACKED_TERMS = 5000, 40_000, 4_000_000
+_SPACE_ROWS, _FITTED_ROWS, _STACKED_SCORES = 5000, 40_000, 300_000
+_SHUFFLED_STEPS, _MOST_SHUFFLES = 200, 8
+"""Videos are shuffled often enough to give this many steps."""
 _KEPT_VALUES = 50_000_000
 """A data set with more logits than this keeps those of every second, third or later row."""
 
@@ -54,8 +40,9 @@ class Recognised(NamedTuple):
     classes: Array
 
     def evidence(self, labels: tuple[str, ...]) -> Evidence:
+        scores = softmax(self.logits)
         return Evidence.of_rows(
-            labels, self.ends, self.instants, softmax(self.logits), sights=self.sights, coming=self.coming
+            labels, self.ends, self.instants, scores, sights=self.sights, coming=self.coming
         )
 
 
@@ -70,96 +57,70 @@ class FittedRecogniser(NamedTuple):
 class _Video(NamedTuple):
     ends: Array
     instants: Array
-    classes: Array
-    following: Array
-    """Each row's next step, or -1."""
-    folds: Array
+    targets: Targets
+
+
+class _Take(NamedTuple):
+    """A video's rows, in its own order or in another."""
+
+    rows: Projected
+    targets: Targets
 
 
 def fit_recogniser(
     timelines: Sequence[Timeline],
     features_of: Callable[[Timeline], Features],
     labels: tuple[str, ...],
-    same_scene: Callable[[], float],
+    backbone: Callable[[], type[Backbone]],
     progress: Progress,
 ) -> FittedRecogniser:
-    """Only a sample of the rows is ever in memory. ``same_scene`` gives the backbone's."""
+    """Only a sample of the rows is ever in memory. ``backbone`` is asked once features have been read."""
     videos, sample = _survey(timelines, features_of, labels, progress)
-    space, presence = fit_space(
-        sample, np.array([not is_background(label) for label in labels]), same_scene()
-    )
+    space, presence = fit_space(sample, np.array([not is_background(label) for label in labels]), backbone())
     step, length = usual_step(timelines), float(np.median([timeline.duration for timeline in timelines]))
-    cues = Cues(round(2 * length, 3), round(max(2 * step, length / 10), 3))
+    cues = Cues(round(2 * length, 3), round(max(2 * step, length / 10), 3), space.examples.shape[1])
     blank = LearntRecogniser(labels, space, presence, cues, np.zeros(0), np.zeros(0))
-    total = sum(len(video.ends) for video in videos)
+    total, steps = sum(len(video.ends) for video in videos), sum(len(each.segments) for each in timelines)
+    shuffles = min(-(-_SHUFFLED_STEPS // steps), _MOST_SHUFFLES)
 
     @lru_cache(maxsize=None if total * space.basis.shape[1] < _KEPT_VALUES else 0)
-    def rows(number: int) -> Projected:
-        return blank.projected(features_of(timelines[number]))[0]
+    def own(number: int) -> _Take:
+        return _Take(blank.projected(features_of(timelines[number]))[0], videos[number].targets)
 
-    def cues_in(number: int, causal: bool) -> Iterator[dict[str, Array]]:
-        scene = None if causal else cues.scene(rows(number).components, rows(number).seconds)
-        return (own for own, _ in blank.cues_of(rows(number), {}, scene))
+    def takes(number: int) -> Iterator[_Take]:
+        yield (take := own(number))
+        yield from _shuffled(take, shuffles, np.random.default_rng(number))
 
-    samples, picks = [], []
+    samples = []
     for number, video in enumerate(videos):
-        picks.append(_spread(len(video.ends), max(8, _FITTED_ROWS * len(video.ends) // total)))
-        first = 0
-        for own in cues_in(number, causal=False):
-            wanted = picks[-1][(first <= picks[-1]) & (picks[-1] < first + len(own["plain"]))] - first
-            samples.append({kind: cue[wanted].astype(np.float32) for kind, cue in own.items()})
-            first += len(own["plain"])
+        most = max(8, _FITTED_ROWS * len(video.ends) // (total * (1 + shuffles)))
+        samples += [_sampled(blank, take, _spread(len(video.ends), most)) for take in takes(number)]
         progress("recogniser", number + 1, 2 * len(videos))
-    fitted = {kind: np.concatenate([sample.pop(kind) for sample in samples]) for kind in list(samples[0])}
+    tables, targets = zip(*samples, strict=True)
+    fitted = {kind: np.concatenate([table.pop(kind) for table in tables]) for kind in list(tables[0])}
     blank = replace(blank, anchors=looks(fitted)[_spread(len(fitted["plain"]), _ANCHORS)])
-    chosen = (
-        np.concatenate([column[pick] for column, pick in zip(columns, picks, strict=True)])
-        for columns in zip(*videos, strict=True)
-    )
-    experts = _experts(blank, fitted, _Video(*chosen))
+    experts = fit_experts(blank, fitted, Targets(*map(np.concatenate, zip(*targets, strict=True))))
     del fitted
 
-    def left_out(number: int, weights: Array) -> Array:
-        """(rows, ..., classes) from (folds, ..., cues + 1, classes) ``weights``."""
-        parts: list[Array] = []
-        for own in cues_in(number, causal=True):
-            table = blank.table(own).astype(np.float32)
-            part = np.zeros((len(table), *weights.shape[1:-2], weights.shape[-1]), np.float32)
-            places = videos[number].folds[sum(map(len, parts)) :][: len(table)]
-            for fold in np.unique(places):
-                part[places == fold] = np.moveaxis(table[places == fold] @ weights[fold], -2, 0)
-            parts.append(part)
-        return np.concatenate(parts)
-
-    judged = _spread(len(videos), max(1, len(videos) * _FITTED_ROWS // total)).tolist()
-    mix = _stack(
-        ((left_out(n, experts[:, :-1]), rows(n), videos[n].classes) for n in judged),
-        max(1, _STACKED_TERMS // (len(judged) * len(labels) * experts.shape[1])),
-        step,
-        sum(len(timelines[n].segments) for n in judged),
-    )
+    judges = _spread(len(videos), max(1, len(videos) * _FITTED_ROWS // total)).tolist()
+    most = max(1, _STACKED_SCORES // (2 * len(judges) * len(labels)))
+    judged = (_judged(blank, take, experts[:, :-1], step, most) for n in judges for take in takes(n))
+    mix = stack(judged, sum(len(timelines[number].segments) for number in judges))
     if len(timelines) == 1:  # one take's halves are too alike to say how sure to be of another
-        mix *= min(1, _USUAL_SCALE / mix.sum())
+        mix *= min(1, USUAL_SCALE / (mix.sum() + 1e-9))
     weights = np.concatenate(
         [np.tensordot(experts[:, :-1], mix, (1, 0)), experts[:, -1]], 2, dtype=np.float32
     )
 
     recognised, stride = {}, -(-total * len(labels) // _KEPT_VALUES)
     for number, (timeline, video) in enumerate(zip(timelines, videos, strict=True)):
-        columns = (
-            video.ends,
-            video.instants,
-            *np.split(left_out(number, weights), 2, axis=1),
-            rows(number).sights,
-            video.classes,
-        )
+        logits = np.split(_left_out(blank, take := own(number), weights), 2, axis=1)
+        columns = video.ends, video.instants, *logits, take.rows.sights, take.targets.classes
         recognised[timeline.name] = Recognised(*(column[::-stride][::-1].copy() for column in columns))
         progress("recogniser", len(videos) + number + 1, 2 * len(videos))
     leads = np.concatenate([_leads(video) for video in recognised.values()])
-    recogniser = replace(blank, weight=weights[-1])
-    return FittedRecogniser(
-        recogniser, recognised, max(float(np.median(leads)), 0.0), float(np.mean(leads > 0))
-    )
+    margin, accuracy = max(float(np.median(leads)), 0.0), float(np.mean(leads > 0))
+    return FittedRecogniser(replace(blank, weight=weights[-1]), recognised, margin, accuracy)
 
 
 def _survey(
@@ -170,101 +131,86 @@ def _survey(
 ) -> tuple[list[_Video], Sample]:
     """Each row's action and fold. A lone video's folds are the first and the second half of each step."""
     fold_of = {timeline.name: number for number, fold in enumerate(folds_of(timelines)) for timeline in fold}
-    videos, samples = [], []
+    numbers, videos, samples = {label: number for number, label in enumerate(labels)}, [], []
     for timeline in timelines:
         features, segments = features_of(timeline), timeline.segments
         values, instants = finite(features.values, timeline.features or timeline.file), features.middles
         places = np.searchsorted([segment.end for segment in segments[:-1]], instants)
-        classes = np.array([labels.index(segment.action) for segment in segments])[places]
+        classes = np.array([numbers[segment.action] for segment in segments])[places]
         folds = np.full(len(places), fold_of[timeline.name])
         if len(timelines) == 1:
             folds = (instants > np.array([(s.start + s.end) / 2 for s in segments])[places]).astype(int)
-        numbers = {label: number for number, label in enumerate(labels)}
         following = np.array([numbers.get(step, -1) for step in truth_at(segments, instants).next])
-        videos.append(_Video(features.times, instants, classes, following, folds))
+        videos.append(
+            _Video(features.times, instants, Targets(classes, following, folds, np.ones(len(folds))))
+        )
 
-        chosen = _spread(len(places), max(4, _SPACE_ROWS // len(timelines)))
         changes, average, seconds = [], None, np.diff(features.times, prepend=0)
         for first in range(0, len(values), 1024):
             part = values[first : first + 1024]
             average = Average.of(part, seconds[first : first + 1024], CHANGE_SECONDS, average)
             changes.append(np.linalg.norm(average.change(part), axis=1))
-        sizes = np.concatenate(changes)
+        sizes, chosen = np.concatenate(changes), _spread(len(places), max(4, _SPACE_ROWS // len(timelines)))
         sizes[0] = np.nan
         samples.append((values[chosen].astype(np.float32), sizes[chosen], classes[chosen], folds[chosen]))
         progress("features", len(videos), len(timelines))
     return videos, Sample(*map(np.concatenate, zip(*samples, strict=True)))
 
 
+def _shuffled(take: _Take, count: int, rng: np.random.Generator) -> Iterator[_Take]:
+    """With its steps in other orders, or cues from the past would teach the usual order and not the picture.
+
+    Together they count as much as the video, or less if their joins jump further than its own.
+    """
+    classes, components = take.targets.classes, take.rows.components
+    steps = np.split(np.arange(len(classes)), np.flatnonzero(np.diff(classes)) + 1)
+    firsts, lasts = (components[[step[end] for step in steps]] for end in (0, -1))
+    if len(steps) < 2:
+        return
+    natural, spliced = (
+        np.square(lasts[:-1] - later).sum() + 1e-12
+        for later in (firsts[1:], firsts[rng.permutation(len(steps))[1:]])
+    )
+    weights = np.full(len(classes), min(1, natural / spliced) ** 2 / count)
+    for _ in range(count):
+        order = np.concatenate([steps[number] for number in rng.permutation(len(steps))])
+        rows, targets = ([column[order] for column in columns] for columns in take)
+        yield _Take(Projected(*rows), Targets(*targets)._replace(weights=weights))
+
+
+def _sampled(recogniser: LearntRecogniser, take: _Take, chosen: Array) -> tuple[dict[str, Array], Targets]:
+    """Some rows' cues, given the whole video's scene."""
+    scene, parts, first = recogniser.cues.scene(take.rows.components, take.rows.seconds), [], 0
+    for cues, _ in recogniser.cues_of(take.rows, {}, scene):
+        last = first + len(cues["plain"])
+        wanted, first = chosen[(first <= chosen) & (chosen < last)] - first, last
+        parts.append({kind: cue[wanted].astype(np.float32) for kind, cue in cues.items()})
+    table = {kind: np.concatenate([part[kind] for part in parts]) for kind in parts[0]}
+    return table, Targets(*(column[chosen] for column in take.targets))
+
+
+def _left_out(recogniser: LearntRecogniser, take: _Take, weights: Array) -> Array:
+    """(rows, ..., outputs) live, from (folds, ..., table's width, outputs) ``weights``."""
+    scores, first = np.zeros((len(take.rows.seconds), *weights.shape[1:-2], weights.shape[-1]), np.float32), 0
+    for cues, _ in recogniser.cues_of(take.rows, {}):
+        table = recogniser.table(cues).astype(np.float32)
+        folds = take.targets.folds[first : first + len(table)]
+        for fold in np.unique(folds):
+            chosen = np.flatnonzero(folds == fold)
+            scores[first + chosen] = np.moveaxis(table[chosen] @ weights[fold], -2, 0)
+        first += len(table)
+    return scores
+
+
+def _judged(recogniser: LearntRecogniser, take: _Take, experts: Array, step: float, most: int) -> Judged:
+    scores, shown = _left_out(recogniser, take, experts).swapaxes(1, 2), np.flatnonzero(take.rows.seconds)
+    averaged = Average.of(scores.reshape(len(scores), -1), take.rows.seconds, step / 12, None).after
+    chosen = shown[_spread(len(shown), int(np.ceil(min(most, len(shown)) * take.targets.weights[0])))]
+    return Judged(scores[chosen], averaged.reshape(scores.shape)[chosen], take.targets.classes[chosen])
+
+
 def _spread(count: int, most: int) -> Array:
     return np.linspace(0, count - 1, min(count, most)).round().astype(int)
-
-
-def _experts(recogniser: LearntRecogniser, cues: dict[str, Array], rows: _Video) -> Array:
-    """(folds + 1, experts + 1, ...) weights for the recogniser's table: without each fold, and with all.
-
-    The last expert is for the next step. A row counts by the root of its class's rarity, so that short steps
-    are learnt too.
-    """
-    classes = len(recogniser.actions)
-    cues |= {"likeness": recogniser.likeness(looks(cues)).astype(np.float32)}
-    kinds = np.repeat([*cues, "bias"], [*(cue.shape[1] for cue in cues.values()), 1])
-    mean = np.concatenate([cue.mean(axis=0) for cue in cues.values()])
-    # Each kind is penalised by its own variance, and the kernel by its norm, as in Nystrom's method.
-    penalty = np.diag(
-        np.repeat(
-            [*(cue.var(axis=0).sum() + 1e-6 for cue in cues.values()), 1e-3],
-            [*(cue.shape[1] for cue in cues.values()), 1],
-        )
-    )
-    kernel = recogniser.likeness(recogniser.anchors)
-    penalty[np.ix_(*[kinds == "likeness"] * 2)] = 0.4 * (kernel + 0.02 * np.eye(len(kernel)))
-    roots = (np.bincount(rows.classes)[rows.classes] ** -0.25).astype(np.float32)[:, None]
-
-    def moments(chosen: Array) -> tuple[Array, Array]:
-        table = np.hstack([cue[chosen] for cue in cues.values()]) - mean
-        table = np.pad(table, ((0, 0), (0, 1)), constant_values=1) * roots[chosen]
-        one_hot = np.eye(classes + 1, classes, dtype=np.float32)
-        return table.T @ table, table.T @ (
-            np.hstack([one_hot[rows.classes[chosen]], one_hot[rows.following[chosen]]]) * roots[chosen]
-        )
-
-    parts = [moments(rows.folds == fold) for fold in range(max(rows.folds.max(), 1) + 1)]
-    whole, experts = (
-        [np.sum(column, axis=0) for column in zip(*parts, strict=True)],
-        [*product(_EXPERTS, _SHRINKAGES), _NEXT_EXPERT],
-    )
-    weights = np.zeros((len(parts) + 1, len(experts), len(kinds), classes), np.float32)
-    for fold, own in enumerate([*parts, (0, 0)]):
-        gram, targets = (total - part for total, part in zip(whole, own, strict=True))
-        for number, (read, shrinkage) in enumerate(experts):
-            chosen = np.isin(kinds, [*read, "bias"])
-            square = (
-                gram[np.ix_(chosen, chosen)]
-                + shrinkage * max(gram[-1, -1], 1) * penalty[np.ix_(chosen, chosen)]
-            )
-            wanted = np.split(targets[chosen], 2, axis=1)[number == len(experts) - 1]
-            weights[fold, number, chosen] = np.linalg.solve(square.astype(np.float32), wanted)
-    weights[:, -1, -1] = 0  # how common a step is, the tracker knows
-    weights[:, :, -1] -= mean @ weights[:, :, :-1]
-    return weights
-
-
-def _stack(videos: Iterator[tuple[Array, Projected, Array]], most: int, step: float, cases: int) -> Array:
-    """The experts' weights, from their (rows, experts, classes) scores on left-out videos.
-
-    The tracker averages over time, so they are judged after some of that. Mere smoothing earns nothing.
-    """
-    samples = []
-    for scores, rows, classes in videos:
-        flat, shown = scores.reshape(len(scores), -1), np.flatnonzero(rows.sights == Sight.TASK)
-        averaged = Average.of(flat, rows.seconds, step / 12, None).after.reshape(scores.shape)
-        chosen = shown[_spread(len(shown), most)]
-        samples.append((scores[chosen].swapaxes(1, 2), averaged[chosen].swapaxes(1, 2), classes[chosen]))
-    single, smooth, truth = map(np.concatenate, zip(*samples, strict=True))
-    usual = np.repeat(list(_EXPERTS.values()), len(_SHRINKAGES)) * _USUAL_SCALE / len(_SHRINKAGES)
-    mix = fit_softmax(smooth, truth, usual, _FIRMNESS, cases, positive=True)
-    return mix * max(float(fit_softmax((single @ mix)[..., None], truth, [1], 1, cases)[0]), 0.1)
 
 
 def _leads(video: Recognised) -> Array:

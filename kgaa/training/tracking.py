@@ -30,6 +30,8 @@ from kgaa.types import Array, Progress
 _TICKS_A_STEP, _LONGEST_TICK = 20, 0.5
 _WRONG_LOOKS, _LEAST_LOOKS, _MOST_OF_A_ROW = 3.5, 7, 0.8
 """A usual step's rows count as so many independent looks that this many are wrong, within these limits."""
+_LEAST_CHANCE = 0.01
+"""Times the share of rows that are wrong."""
 _RESTART_POWER = 12
 """The recogniser's accuracy to this power is the trust in a new run."""
 _LONE_TAKE_ACCURACY = 0.85
@@ -63,8 +65,12 @@ def fit_tracker(
     accuracy = min(fitted.accuracy, 0.99 if folds[1:] else _LONE_TAKE_ACCURACY) if fitted else 0.99
     tick = min(_LONGEST_TICK, step / _TICKS_A_STEP)
     looks = max(_WRONG_LOOKS / (1 - accuracy), _LEAST_LOOKS) / step
-    looks = min(looks, _MOST_OF_A_ROW * min(row_rate or np.inf, 1 / tick))
-    weights, settings = fit_order_weights(folds, steps), TrackerSettings(round(tick, 6), round(looks, 6))
+    looks = min(looks, max(_MOST_OF_A_ROW, accuracy) * min(row_rate or np.inf, 1 / tick))
+    least_chance = round(_LEAST_CHANCE * min(1 - accuracy, 0.3), 6)
+    weights, settings = (
+        fit_order_weights(folds, steps),
+        TrackerSettings(round(tick, 6), round(looks, 6), least_chance),
+    )
     search = BeamSettings(restart=round(accuracy**_RESTART_POWER, 6))
     tracker = Tracker(labels, procedure_of(timelines, steps, weights), settings, search)
     rules = mined_rules(timelines, tracker)
@@ -105,7 +111,13 @@ def _follow(tracker: Tracker, timeline: Timeline, rows: Recognised) -> _LeftOut:
     whole = smoothed(map(noted, tracker.tracks(tracker.start, rows.evidence(tracker.labels))))
     instants, columns = np.array(times), Belief(*map(np.array, zip(*beliefs, strict=True)))
     truth = truth_at(timeline.segments, instants)
-    followed = Followed(timeline.segments, _numbers(truth.now, tracker), columns.now.argmax(axis=1), alerted)
+    followed = Followed(
+        timeline.segments,
+        _numbers(truth.now, tracker),
+        columns.now.argmax(axis=1),
+        columns.row.argmax(axis=1),
+        alerted,
+    )
     return _LeftOut(columns, whole, truth, by_the_clock(tracker, instants), followed)
 
 

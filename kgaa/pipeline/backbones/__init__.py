@@ -36,7 +36,12 @@ def canonical(name: str) -> str:
 
 def kind_of(name: str | None) -> type[Backbone]:
     """A backbone's class, which is known without fetching anything."""
-    return resolve_name(BACKBONES.get(canonical(name or DEFAULT_BACKBONE), _ANY_OTHER))
+    return kind_named(canonical(name or DEFAULT_BACKBONE))
+
+
+def kind_named(name: str) -> type[Backbone]:
+    """By the name that a recipe has."""
+    return resolve_name(BACKBONES.get(name, _ANY_OTHER))
 
 
 def backbone_for(settings: Settings) -> Backbone:

@@ -25,6 +25,8 @@ class Backbone(Protocol):
     """How it may be quantised, if it reads RGB bytes. A trial still decides."""
     concurrency: ClassVar[int] = 1
     """How many windows a CPU works on at once. One small window cannot keep the cores busy."""
+    cells: ClassVar[int] = 1
+    """If a row is a grid over the picture, how many equal parts it has."""
     same_scene: ClassVar[float] = 0.14
     """The cosine distance between its rows of one step in two rooms. Within it, no picture is foreign."""
 

@@ -18,6 +18,7 @@ GRID = 4
 
 class ImageModel(Backbone):
     halved, concurrency = Halved.PRODUCTS, 2
+    cells = GRID**2
     repository: ClassVar[str | None] = None
     """Where the weights are, if the backbone has a name of its own."""
 

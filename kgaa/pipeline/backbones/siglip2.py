@@ -17,7 +17,7 @@ _BATCH = 32
 
 class Siglip2(ImageModel):
     repository = "google/siglip2-base-patch16-224"
-    int8 = TRANSFORMER
+    int8, cells = TRANSFORMER, 1
 
     def text_encoder(self) -> TextEncoder:
         """It was trained on lower-case text without punctuation, padded to its full length."""

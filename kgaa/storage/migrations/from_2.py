@@ -35,7 +35,7 @@ def upgraded(stored: dict[str, Any], tensors: Tensors) -> tuple[dict[str, Any], 
             "looks": looks,
             "over": 2.0 if guesses else 0.6,
         },
-        "beam": {**_BEAM, "restart": accuracy**12, "new_run": 0.9},
+        "beam": {**_BEAM, "restart": accuracy**12, "glimpse": 2.5, "new_run": 0.9},
         "outlook": {"rollouts": 0.0, "trailing": 0.0, "doubt": 0.0},
         "observer": stored["observer"]
         | {
