@@ -110,7 +110,8 @@ class Model:
             track = track or self.tracker.follow(clip.recognised(until), facts, until)
         else:
             recognised, detected = self.observer.recent(clip, until)
-            guessed = _around(facts, self.stretches.steps(recognised, detected) if recognised else [])
+            if recognised and not objects:  # stated objects outweigh a guess from the detected ones
+                guessed = _around(facts, self.stretches.steps(recognised, detected))
             track = self.tracker.follow(None, sorted([*facts, *guessed], key=lambda step: step.start), until)
         situation = self.tracker.situation(track, until)
         if situation.now and guessed and guessed[-1].end >= until:

@@ -23,8 +23,6 @@ class OutlookSettings:
     """Their share beside the network's, in the steps and the time left. At 0 it names the next step too."""
     trailing: float = 0.0
     """The usual idle seconds after a video's last step."""
-    doubt: float = 0.0
-    """How far a new person's pace may be from the training takes', as the deviation of its logarithm."""
 
 
 class Outlook(NamedTuple):
@@ -103,13 +101,13 @@ class Planner:
         return Outlook(future, coming, following, tuple(remaining))
 
     def _pooled(self, network: Array, rollouts: Array) -> Array:
-        """The quantiles' weighted geometric mean, widened by the doubt and by their disagreement."""
+        """The quantiles' weighted geometric mean, widened by how far the two disagree."""
         logs = np.log(np.stack([network, rollouts]) + self.tracker.settings.tick)
         pooled, middle = (
             np.array([1 - self.settings.rollouts, self.settings.rollouts]) @ logs,
             len(network) // 2,
         )
-        variance = self.settings.doubt**2 + logs[:, middle].var()
+        variance = logs[:, middle].var()
         return np.exp(
             pooled[middle]
             + np.sign(_NORMAL) * np.sqrt((pooled - pooled[middle]) ** 2 + variance * _NORMAL**2)

@@ -12,7 +12,8 @@ from kgaa.models.tracker import Tracker
 from kgaa.training.procedure import order_in
 from kgaa.types import Array, Segment
 
-_SURE = 0.9
+_DOUBT, _DOUBT_POWER = 0.1, 6
+"""The doubt that an alert allows, which shrinks with this power of the recogniser's accuracy."""
 _SURE_SHARE = 0.25
 """Of a step's usual length."""
 _FOUND, _FOUND_SHARE = 0.4, 0.95
@@ -33,7 +34,7 @@ class Followed(NamedTuple):
     alerted: set[int]
 
 
-def mined_rules(timelines: Sequence[Timeline], tracker: Tracker) -> Rules:
+def mined_rules(timelines: Sequence[Timeline], tracker: Tracker, accuracy: float) -> Rules:
     """A step that every take had is needed by each step that it always came before, and by the end.
 
     Where takes differ in their order, neighbours may agree by chance. Then two steps must always have been so
@@ -60,7 +61,9 @@ def mined_rules(timelines: Sequence[Timeline], tracker: Tracker) -> Rules:
         [np.isin(range(size), order_in(timeline, tracker.steps)) for timeline in timelines], axis=0
     )
     needs = np.vstack([np.isfinite(least) & (least > margin), np.ones(size, bool)]) & always
-    return Rules(needs, _SURE_SHARE * tracker.procedure.steps.medians, np.array(_SURE))
+    return Rules(
+        needs, _SURE_SHARE * tracker.procedure.steps.medians, np.array(1 - _DOUBT * accuracy**_DOUBT_POWER)
+    )
 
 
 def reliable_rules(rules: Rules, takes: Sequence[Followed], steps: Sequence[str]) -> Rules:

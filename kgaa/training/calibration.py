@@ -21,7 +21,6 @@ _BALANCES = (1.0, 0.8, 0.5, 0.0)
 _LEAD = 0.03
 """The frame accuracy by which the forecast must beat repeating the last action, or the balance is lowered."""
 _FEW_VIDEOS = 200
-_PACE_DOUBT = 0.2
 _PARTS = 100
 _ORDERS = 1000
 _PRIOR_PEOPLE = 12.0
@@ -68,8 +67,7 @@ def outlook_for(timelines: Sequence[Timeline], kind: Input) -> OutlookSettings:
         ]
     )
     trailing = float(np.median([timeline.duration for timeline in timelines] - work))
-    doubt = _PACE_DOUBT * np.sqrt(1 + 3 / len(timelines))
-    return OutlookSettings(trailing=round(trailing, 3), doubt=round(float(doubt), 4))
+    return OutlookSettings(trailing=round(trailing, 3))
 
 
 def calibrate(model: Model, examples: Sequence[Example], people: float) -> dict[str, float]:

@@ -1,4 +1,4 @@
-"""Fits the recogniser, and gives its logits on each training video as if it had not seen it (cross-fitting)."""
+"""Fits the recogniser, and scores each training video as if it had not seen it (cross-fitting)."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace

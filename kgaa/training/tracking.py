@@ -73,7 +73,7 @@ def fit_tracker(
     )
     search = BeamSettings(restart=round(accuracy**_RESTART_POWER, 6))
     tracker = Tracker(labels, procedure_of(timelines, steps, weights), settings, search)
-    rules = mined_rules(timelines, tracker)
+    rules = mined_rules(timelines, tracker, accuracy)
     if fitted is None or len(folds) < 2:
         tracker = replace(tracker, rules=rules if len(folds) > 1 else None)
         return tracker, {"videos": 0} | _alerting(tracker, rules.needs)
