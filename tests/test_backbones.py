@@ -68,9 +68,9 @@ def test_an_image_model_goes_through_the_cache_training_and_live_use(
     model = kgaa.load(tmp_path / "m", backbone=folder.rename(tmp_path / "renamed"))
     lines = list(model.watch(clip))
     assert [line.observed for line in lines] == [n / 2 for n in range(1, 11)]
-    assert all(
-        line.steps and line.steps == model.anticipate(clip, until=line.observed).steps for line in lines
-    )
+    for line in lines:
+        assert line.to_dict().items() >= model.anticipate(clip, until=line.observed).to_dict().items()
+    assert any(line.steps for line in lines)
     with pytest.raises(ModelError, match=r"needs features from \./vit .*not from tiny"):
         kgaa.load(tmp_path / "m").anticipate(clip)
 

@@ -29,7 +29,10 @@ def test_the_three_commands_and_a_second_run_that_computes_nothing(cache, clip, 
 def test_json_is_what_the_api_returns(cache, clip, run):
     printed = json.loads(run("anticipate", clip, "--objects", "milk", "--objects", "cocoa", "--json").stdout)
     assert printed == kgaa.load().anticipate(clip, objects=["milk", "cocoa"]).to_dict()
-    assert list(printed) == ["observed", "horizon", "steps", "objects", "concepts", "models", "reason"]
+    assert set(printed) == {
+        *("observed", "horizon", "steps", "objects", "concepts", "models", "reason"),
+        *("state", "run", "task", "now", "done", "next", "remaining", "alerts", "seen"),
+    }
     assert list(printed["steps"][0]) == ["action", "start", "end", "confidence"]
     assert printed["objects"] == ["milk", "cocoa", "cup"] and printed["concepts"]
     found = json.loads(run("detect-objects", clip, "--json").stdout)
@@ -112,10 +115,10 @@ def test_help_shows_every_keyword():
 
 def test_an_error_names_the_python_argument_only_in_python(clip, run):
     with pytest.raises(
-        kgaa.KgaaError, match=r"--train-videos is 1.* \(in Python: train_videos=\)$"
+        kgaa.KgaaError, match=r"--train-videos is 0.* \(in Python: train_videos=\)$"
     ) as failure:
-        kgaa.train(clip.parent, "unused", train_videos=1)
+        kgaa.train(clip.parent, "unused", train_videos=0)
     assert (
-        run("train", clip.parent, "--out", "unused", "--train-videos", 1).stderr
+        run("train", clip.parent, "--out", "unused", "--train-videos", 0).stderr
         == f"Error: {failure.value.line}\n"
     )

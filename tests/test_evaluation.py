@@ -18,7 +18,7 @@ REPEATING = {
 
 @pytest.mark.parametrize(("name", "fps"), REPEATING)
 def test_repeating_the_last_action_scores_the_known_figures(data, tmp_path, monkeypatch, name, fps):
-    monkeypatch.setattr("kgaa.evaluation.bench.Prior", lambda _: None)  # it would take most of the time
+    monkeypatch.setattr("kgaa.evaluation.bench.Prior.of", lambda _: None)  # it would take most of the time
     with tarfile.open(data / f"{name}.tar.xz") as archive:
         archive.extractall(
             tmp_path, [member for member in archive if "recognised" not in member.name], filter="data"

@@ -11,7 +11,6 @@ from kgaa.datasets.dataset import Timeline, labels_of
 from kgaa.knowledge.drafting import draft, unlinked
 from kgaa.knowledge.graph import KnowledgeGraph
 from kgaa.models.graph_search import GraphTensors
-from kgaa.models.observation import ObserverSettings
 from kgaa.training.augment.corruption import Misrecogniser
 from kgaa.training.augment.simulation import Simulator
 from kgaa.training.augment.timelines import Variations
@@ -65,7 +64,7 @@ def tea_maker(reads=SIMULATED, **changes):
         data,
         preset.architecture(3, len(GRAPH), None, True),
         preset,
-        ObserverSettings(),
+        preset.observer(None, timelines_of("a")),
     )
     return maker, maker.variations.original(0), np.random.default_rng(0)
 

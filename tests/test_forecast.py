@@ -106,7 +106,10 @@ def test_class_scores_reach_the_model_through_the_aliases():
 def test_a_long_clip_fits_the_model(cache):
     model = kgaa.load()
     seen = model.model.observer.observe(Unseen(), 7200.0, objects=["cup"])
-    assert len(seen.times) <= model.model.network.architecture.futr.rows and seen.times[-1] == 7200
+    assert len(seen.times) <= model.model.network.architecture.futr.rows and (seen.now, seen.times[-1]) == (
+        7200,
+        1800,
+    )
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,8 @@
 """What a released kgaa stored must open in every later one. Never rewrite a sample; add one for a new format.
 
-``v1`` is from a3a2f32, and ``v1-every-kind`` from bc69505. The samples' ``weights`` and ``detector`` are
-placeholders that cannot be loaded, so a result can only come from the stored cache.
+``v1`` is from a3a2f32, ``v1-every-kind`` from bc69505, and ``v2`` from 0.4.0. Their stored steps are in the
+benchmarks' decoding. The samples' ``weights`` and ``detector`` are placeholders that cannot be loaded, so a
+result can only come from the stored cache.
 """
 
 import json
@@ -12,11 +13,15 @@ from pathlib import Path
 import pytest
 
 import kgaa
+from kgaa.models.beam import BeamSettings
 from kgaa.models.decoding import DecoderSettings
 from kgaa.models.dense import DenseSize
 from kgaa.models.graph_search import SearchSize
+from kgaa.models.model import Model
 from kgaa.models.observation import ObserverSettings
+from kgaa.models.outlook import OutlookSettings
 from kgaa.models.recognisers import ObjectRecogniser
+from kgaa.models.stretches import StretchSettings
 from kgaa.models.tracker import TrackerSettings
 from kgaa.pipeline.detectors import detector
 from kgaa.pipeline.schedules import Schedule
@@ -28,6 +33,21 @@ CASES = [
     for name in ("v1-every-kind", "v2")
     for case in json.loads((FORMATS / name / "expected.json").read_text())
 ]
+
+
+def asked(model, clip, question, monkeypatch):
+    """The forecast, but with the steps that ``evaluate`` would score, once its own are seen to be whole."""
+    own, outlook = model.anticipate(clip, beta=1, **question), Model.outlook
+    assert own.steps[0].start == own.observed and own.remaining[0] <= own.remaining[2]
+    assert own.state == ("working" if own.now else "idle") and own.run == 1
+    assert not own.now or own.now.action == own.steps[0].action
+
+    def as_scored(model, observation, end, context):
+        return outlook(model, observation, end, context)._replace(future=model.future(observation, end))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Model, "outlook", as_scored)
+        return model.anticipate(clip, beta=1, **question).to_dict()
 
 
 @pytest.fixture
@@ -46,7 +66,7 @@ def forecast(formats, monkeypatch):
         folder = formats / name
         options = {part: folder / part for part in ("cache", "weights", "detector")}
         model = kgaa.load(folder / "models" / case["model"], device="cpu", **options)
-        return model.anticipate(folder / case["clip"], beta=1, **case["question"]).to_dict()
+        return asked(model, folder / case["clip"], case["question"], monkeypatch)
 
     return ask
 
@@ -74,6 +94,9 @@ def test_editing_a_default_changes_no_saved_model(forecast, monkeypatch, name, c
         ObserverSettings,
         ObjectRecogniser,
         TrackerSettings,
+        BeamSettings,
+        OutlookSettings,
+        StretchSettings,
         Schedule,
     ):
         monkeypatch.setattr(kind.__init__, "__defaults__", (None,) * len(fields(kind)))
@@ -103,11 +126,21 @@ def test_the_first_stored_cache_still_serves(formats):
     assert found.to_dict() == expected["detections"]
 
 
-def test_the_first_stored_checkpoint_and_graph_still_forecast(formats):
+def test_the_first_stored_checkpoint_and_graph_still_forecast(formats, monkeypatch):
     folder, expected = formats / "v1", json.loads((formats / "v1" / "expected.json").read_text())
     model = kgaa.load(folder / "model", graph=folder / "graph.yaml")
     assert model.graph == model.checkpoint.graph
-    forecast = model.anticipate(folder / "clip.mp4", beta=1, observed=[("take_cup", 0, 2)])
-    assert [vars(step) for step in forecast.steps] == [
-        pytest.approx(step, abs=0.005) for step in expected["steps"]
-    ]
+    forecast = asked(model, folder / "clip.mp4", {"observed": [("take_cup", 0, 2)]}, monkeypatch)
+    assert forecast["steps"] == [pytest.approx(step, abs=0.005) for step in expected["steps"]]
+    assert forecast["now"] == {"action": "take_cup", "since": 0, "probability": 1}
+
+
+def test_a_model_of_format_3_follows_as_it_did(formats):
+    model, clip = kgaa.load(formats / "v3" / "model"), formats / "v3" / "clip.npy"
+    expected = json.loads((formats / "v3" / "expected.json").read_text())
+    forecast, (whole,) = model.anticipate(clip, beta=1).to_dict(), model.segment(clip)
+    for name in ("steps", "done", "alerts"):
+        assert forecast[name] == [pytest.approx(each, abs=0.005) for each in expected[name]]
+    assert forecast["now"] == pytest.approx(expected["now"], abs=0.005) and expected["alerts"]
+    assert forecast["remaining"] == pytest.approx(expected["remaining"], abs=0.005)
+    assert whole.to_dict()["steps"] == [pytest.approx(each, abs=0.005) for each in expected["segment"]]

@@ -181,7 +181,7 @@ def test_a_model_of_the_public_files_reads_raw_video(
     trained = run("train", folder, "--fps", 10, "--out", tmp_path / "m", "--epochs", 1, *options)
     assert ("If these are the public" in trained.stderr) == (declared is None)
     model = kgaa.load(tmp_path / "m")
-    assert len(model.checkpoint.tensors["recogniser"]["weight"]) == (1024 if declared == RGB else 2048)
+    assert len(model.checkpoint.tensors["recogniser"]["mean"]) == (1024 if declared == RGB else 2048)
     assert model.anticipate(folder / "features" / "P0_lamp.npy", until=2).steps
 
     asking = (

@@ -48,7 +48,7 @@ def test_a_file_gives_the_forecasts_of_anticipate_and_encodes_each_window_once(
         waits = [max(step["start"] - line["observed"] - line["age"], 0) for step in line["steps"]]
         assert line["starts_in"] == pytest.approx(waits, abs=0.001) and line["objects"] == ["milk", "cup"]
     text = run("watch", clip).stdout.splitlines()
-    assert len(text) == 4 and text[0].startswith("0:02.1  age ") and " now (" in text[0] and " in " in text[0]
+    assert len(text) == 4 and text[0].startswith("0:02.1  ") and " next " in text[0] and " left " in text[0]
 
 
 @given(

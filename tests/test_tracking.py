@@ -129,7 +129,8 @@ def test_idle_time_of_any_length_changes_nothing_although_no_take_had_any(model,
 def test_a_second_person_is_a_second_run(model, film, between):
     path = film(f"wet soap rinse dry {between} {WHOLE}")
     lines, start = situations(model, path), 24 + 6 * bool(between)
-    assert told(lines).split() == f"idle wet soap rinse dry {between and 'finished'} {WHOLE}".split()
+    assert told(lines[:48]) == "idle wet soap rinse dry" and told(lines[2 * start :]) == WHOLE
+    assert not between or told(lines[51:60]) == "finished"
     assert [line.run for line in lines] == sorted(line.run for line in lines) and lines[
         2 * start + 4
     ].run == 2

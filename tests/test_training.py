@@ -190,11 +190,11 @@ def test_a_model_of_videos_runs_its_stages_and_pins_their_recipes(
 ):
     checkpoint = kgaa.train(videos, tmp_path / "m", epochs=1)
     assert checkpoint.recipes["features"] == kgaa.extract_features(videos / "0.mp4").recipe
-    forecast = kgaa.load(tmp_path / "m").anticipate(clip, until=1.5)
+    forecast = kgaa.load(tmp_path / "m").anticipate(videos / "1.mp4")
     assert forecast.objects == ("cup",) and forecast.steps
     detector = shutil.copytree(os.environ["KGAA_DETECTOR"], tmp_path / "renamed")
     (detector / "pytorch_model.bin").write_text("a stray file")
-    assert kgaa.load(tmp_path / "m", detector=detector).anticipate(clip, until=1.5).steps == forecast.steps
+    assert kgaa.load(tmp_path / "m", detector=detector).anticipate(videos / "1.mp4").steps == forecast.steps
     with pytest.raises(
         ModelError, match=r"needs features from tiny \(weights seed 0, frames 8.*not from dinov2;"
     ):
