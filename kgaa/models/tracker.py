@@ -205,11 +205,8 @@ class Tracker:
         if (step := self._class_of(action)) == len(self.steps):
             return self._idle(track)._replace(time=end)
         beam = self.filter.told(track.beam, step, track.time, end)
-        return self._settled(
-            track._replace(
-                beam=beam, time=end, instant=end, coming=self.start.coming, sight=Sight.TASK, fact=True
-            )
-        )
+        unseen = track._replace(row=self.start.row, coming=self.start.coming, sight=Sight.TASK, fact=True)
+        return self._settled(unseen._replace(beam=beam, time=end, instant=end))
 
     def _idle(self, track: Track) -> Track:
         beam = self.filter.stopped(track.beam, track.time, PAUSE)

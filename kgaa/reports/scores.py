@@ -37,7 +37,7 @@ def _figure(evaluation: Evaluation) -> Figure:
             (min(2.6 + 0.17 * len(following.actions), 8), lambda place: draw_confusion(place, following))
         )
     if videos:
-        height = 0.95 * len(videos) + 0.2 * -(-len(looks) // 4) + 0.3
+        height = 0.95 * len(videos) + 0.2 * -(-len(looks) // _columns(looks)) + 0.3
         parts.append((height, lambda place: _videos(place, videos, looks)))
     heights = [height for height, _ in parts]
     figure = Figure(figsize=(WIDTH, sum(heights)))
@@ -45,6 +45,11 @@ def _figure(evaluation: Evaluation) -> Figure:
     for place, (_, draw) in zip(places, parts, strict=True):
         draw(place)
     return figure
+
+
+def _columns(looks: dict[str, Look]) -> int:
+    """As many as the legend has room for."""
+    return 3 if any(len(action) > 22 for action in looks) else 4
 
 
 def _extremes(videos: Sequence[VideoScore]) -> list[tuple[str, VideoScore]]:
@@ -108,4 +113,4 @@ def _videos(place: SubFigure, videos: list[tuple[str, VideoScore]], looks: dict[
         axes.set_title(f"{title}: {short(video.video)}, {about}", size=8.5, pad=2)
     axes.set_xlabel("Seconds")
     keys = [Patch(**look.fill, label=f"{look.number} {short(action)}") for action, look in looks.items()]
-    place.legend(handles=keys, loc="outside lower center", ncols=4, fontsize=7.5)
+    place.legend(handles=keys, loc="outside lower center", ncols=_columns(looks), fontsize=7.5)
