@@ -25,7 +25,7 @@ def mistakes(data: Path) -> tuple[set[str], set[str]]:
     """The recordings with an order error or a missing step, and each missing step as RECORDING/STEP."""
     with (data / "all-recipes" / "error_annotations.csv").open() as file:
         rows = [row for row in csv.DictReader(file) if "1" in (row["Order Error"], row["Missing Step"])]
-    missing = {f"{row['recording_id']}/s{row['step_id']}" for row in rows if float(row["start_time"]) < 0}
+    missing = {f"{row['recording_id']}/s{row['step_id']}" for row in rows if row["Missing Step"] == "1"}
     return {row["recording_id"] for row in rows}, missing
 
 

@@ -23,6 +23,8 @@ class OutlookSettings:
     """Their share beside the network's, in the steps and the time left. At 0 it names the next step too."""
     trailing: float = 0.0
     """The usual idle seconds after a video's last step."""
+    pace: float = 0.6
+    """How much a new person's pace varies, as a share of how much a step's length does."""
 
 
 class Outlook(NamedTuple):
@@ -101,13 +103,13 @@ class Planner:
         return Outlook(future, coming, following, tuple(remaining))
 
     def _pooled(self, network: Array, rollouts: Array) -> Array:
-        """The quantiles' weighted geometric mean, widened by how far the two disagree."""
+        """The quantiles' weighted geometric mean, widened by their disagreement and by the pace."""
         logs = np.log(np.stack([network, rollouts]) + self.tracker.settings.tick)
         pooled, middle = (
             np.array([1 - self.settings.rollouts, self.settings.rollouts]) @ logs,
             len(network) // 2,
         )
-        variance = logs[:, middle].var()
+        variance = logs[:, middle].var() + (self.settings.pace * self.tracker.procedure.steps.spread) ** 2
         return np.exp(
             pooled[middle]
             + np.sign(_NORMAL) * np.sqrt((pooled - pooled[middle]) ** 2 + variance * _NORMAL**2)

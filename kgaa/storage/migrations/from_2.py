@@ -36,7 +36,7 @@ def upgraded(stored: dict[str, Any], tensors: Tensors) -> tuple[dict[str, Any], 
             "over": 2.0 if guesses else 0.6,
         },
         "beam": {**_BEAM, "restart": accuracy**12, "glimpse": 2.5, "new_run": 0.9},
-        "outlook": {"rollouts": 0.0, "trailing": 0.0},
+        "outlook": {"rollouts": 0.0, "trailing": 0.0, "pace": 0.0},
         "observer": stored["observer"]
         | {
             "memory": max(1800.0, 8 * length),
