@@ -51,7 +51,7 @@ def main(dataset: Path, model: kgaa.Forecaster) -> None:
     bins: dict[str, Array] = {}
     for timeline in read_mstcn(dataset, FPS).splits[SPLIT].test * DRAWS:
         clip, objects, _ = simulator(timeline.segments, OBSERVED_SECONDS, rng)
-        observation = model.model.observer.observe(clip, OBSERVED_SECONDS, objects)
+        observation = model.model.observe(clip, OBSERVED_SECONDS, objects)
         if (answer := forecast(observation, model.model, Horizon(beta=1))).steps:
             group = "objects stated" if objects else "detections only"
             groups.setdefault(group, []).append(score(answer, timeline))

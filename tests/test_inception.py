@@ -199,7 +199,8 @@ def test_a_model_of_the_public_files_reads_raw_video(
         if not declared
         else run(*asking, "--json")
     )
-    assert json.loads(result.stdout)["steps"] and "not pytorch-i3d's weights" in result.stderr
+    # The files are random, so the video's rows are read and found to be unlike them.
+    assert "is unlike" in json.loads(result.stdout)["reason"] and "not pytorch-i3d's weights" in result.stderr
     (usage,) = (each for each in kgaa.cache_info() if each.stage == "features")
     assert usage.description.startswith(f"{declared or TWO_STREAM}, 5 rows/s")
     features = kgaa.load(tmp_path / "m", weights=weights, backbone=declared or TWO_STREAM).sources.features(
