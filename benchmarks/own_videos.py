@@ -66,8 +66,7 @@ def next_steps(
     for steps, video in _cuts(clips, folder, recordings):
         for done in (1, 2, 3):
             forecast = model.anticipate(video, until=SECONDS * done - 1, beta=0.5)
-            coming = [step.action for step in forecast.steps if step.action != steps[done - 1]]
-            right.append(coming[:1] == [steps[done]])
+            right.append([step.action for step in forecast.next[:1]] == [steps[done]])
     return right
 
 
@@ -85,8 +84,8 @@ def best_clips(
     right = []
     for steps, video in _cuts(clips, folder, recordings):
         for done in (1, 2, 3):
-            best = model.suggest(video, footage, until=SECONDS * done).suggestions[0]
-            right.append(best.clip.name.startswith(steps[done]))
+            best = model.suggest(video, footage, until=SECONDS * done).suggestions[:1]
+            right.append(any(each.clip.name.startswith(steps[done]) for each in best))
     return right
 
 
