@@ -187,6 +187,12 @@ def test_one_take_makes_a_model(tmp_path, film, run, briefly):
     assert lines[-1].run == 2 and not any(line.alerts for line in lines)
 
 
+def test_with_two_tasks_the_next_step_follows_from_an_earlier_one(tmp_path, film):
+    orders = "wet soap rub rinse", "dry soap rinse rub"
+    model = trained(tmp_path, [script_of(order) for order in orders * 4], epochs=4)
+    assert [model.anticipate(film(order), until=11).next[0].action for order in orders] == ["rub", "rinse"]
+
+
 def test_steps_that_differ_only_in_their_motion_are_learnt_and_may_loop(tmp_path, film):
     rng, names = np.random.default_rng(1), ["clockwise", "anticlockwise", "spin"]
     scripts = [

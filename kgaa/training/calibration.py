@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from kgaa.datasets.dataset import Timeline
+from kgaa.datasets.dataset import Timeline, labels_of
 from kgaa.knowledge.names import is_background
 from kgaa.models.decoding import Decoder, DecoderSettings, logit
 from kgaa.models.evidence import overlaps
@@ -21,6 +21,7 @@ _BALANCES = (1.0, 0.8, 0.5, 0.0)
 _LEAD = 0.03
 """The frame accuracy by which the forecast must beat repeating the last action, or the balance is lowered."""
 _FEW_VIDEOS = 200
+_MISSED_MEETINGS = 2.0
 _PARTS = 100
 _ORDERS = 1000
 _PRIOR_PEOPLE = 12.0
@@ -57,8 +58,8 @@ def rarity_for(videos: int, kind: Input) -> dict[str, Any]:
 
 
 def outlook_for(timelines: Sequence[Timeline], kind: Input) -> OutlookSettings:
-    """Rollouts know nothing of objects, so a model that goes by those has none."""
-    if kind.simulated:
+    """The tracker's prior knows no objects and only one task. Where those matter, the network decides."""
+    if kind.simulated or _several_tasks(timelines):
         return OutlookSettings(rollouts=0.0)
     work = np.array(
         [
@@ -68,6 +69,14 @@ def outlook_for(timelines: Sequence[Timeline], kind: Input) -> OutlookSettings:
     )
     trailing = float(np.median([timeline.duration for timeline in timelines] - work))
     return OutlookSettings(trailing=round(trailing, 3))
+
+
+def _several_tasks(timelines: Sequence[Timeline]) -> bool:
+    """Whether two steps are never in one video, although they are common enough to have met by chance."""
+    labels = labels_of(timelines)
+    has = np.array([np.isin(labels, labels_of([timeline])) for timeline in timelines], np.float32)
+    by_chance = np.outer(has.sum(axis=0), has.mean(axis=0))
+    return bool(((has.T @ has == 0) & (by_chance >= _MISSED_MEETINGS)).any())
 
 
 def calibrate(model: Model, examples: Sequence[Example], people: float) -> dict[str, float]:
